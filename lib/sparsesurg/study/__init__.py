@@ -1,0 +1,1 @@
+"""The study folder: videos, their frames and their labels."""

@@ -1,0 +1,54 @@
+"""The endoscope's black border: find it, cut it off, and put results back."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from sparsesurg.study.video import Video
+
+DARK = 20  # the brightest channel of a border pixel, out of 255
+LIT_SHARE = 0.15  # of a row or column; less than this is an overlay's text, not the scene
+
+
+def resize(picture: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Resample an (H, W, C) array, averaging where it shrinks."""
+    shrinks = height * width < picture.shape[0] * picture.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(picture, (width, height), interpolation=method).reshape(height, width, -1)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The part of a frame that shows the scene."""
+
+    rows: slice
+    columns: slice
+    size: tuple[int, int]  # of the whole frame
+
+    def cut(self, picture: np.ndarray, side: int) -> np.ndarray:
+        """The scene in an (H, W, C) frame, stretched to a square."""
+        return resize(picture[self.rows, self.columns], side, side)
+
+    def restore(self, scores: np.ndarray) -> np.ndarray:
+        """(C, h, w) scores over the scene, as (C, H, W) over the source frame; 0 on the border."""
+        whole = np.zeros((len(scores), *self.size), np.float32)
+        for plane, score in zip(whole[:, self.rows, self.columns], scores, strict=True):
+            plane[:] = resize(score, *plane.shape)[..., 0]
+        return whole
+
+
+@cache
+def find_crop(video: Video) -> Crop:
+    """The box around what is lit in at least a quarter of the video."""
+    lit = np.zeros(video.size, np.int32)
+    seen = 0
+    for picture in video.glimpses(16):
+        lit += resize(picture, *video.size).max(-1) > DARK
+        seen += 1
+    scene = lit >= max(seen / 4, 1)
+    rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
+    if len(rows) < video.size[0] / 4 or len(columns) < video.size[1] / 4:  # dark throughout
+        rows, columns = (np.arange(side) for side in video.size)
+    return Crop(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1), video.size)

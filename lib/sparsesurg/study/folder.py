@@ -1,0 +1,170 @@
+"""The study folder: which videos there are, what the classes are called, where the labels lie."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sparsesurg.errors import InputError, suggestion
+from sparsesurg.study.tables import TABLES, key, number, read_table, read_text, truth
+from sparsesurg.study.video import IMAGES, Video, numbered, visible
+
+VOCABULARIES = ("phases", "steps", "tools", "actions", "mask_classes")
+LABELS = {  # each label folder, and the endings of its entries ("" is a folder)
+    **dict.fromkeys(("phases", "steps", "timestamps", "tools"), TABLES),
+    **dict.fromkeys(("regions", "captions"), frozenset({".json"})),
+    "masks": {""},
+}
+NOT_VIDEO = TABLES | IMAGES | {".json", ".yaml", ".md", ".db", ".ini", ".srt", ".vtt", ".dvc"}
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Everything that a notebook knows about its data. It never writes."""
+
+    root: Path
+    videos: list[Video]
+    declared: dict[str, dict[int, str]]  # study.yaml's class names, by id
+    procedure: str
+    out_of_body: str | None
+    labels: dict[str, dict[Video, Path]]  # by label folder
+
+    def having(self, *folders: str) -> list[Video]:
+        """The videos with labels in any of these folders."""
+        return [v for v in self.videos if any(v in self.labels[folder] for folder in folders)]
+
+
+def open_study(folder: str | Path) -> Study:
+    """Read a study's layout and refuse any that is inconsistent."""
+    root = Path(folder).expanduser().resolve()
+    if not root.is_dir():
+        raise InputError(f"There is no study folder at {root}.")
+    videos = _describe(_find_videos(root), root)
+    settings = _read_settings(root / "study.yaml")
+    return Study(
+        root,
+        list(videos.values()),
+        {name: _vocabulary(root / "study.yaml", name, settings) for name in VOCABULARIES},
+        settings.get("procedure") or "surgical operation",
+        settings.get("out_of_body") or None,
+        {name: _find_labels(root / name, videos) for name in LABELS},
+    )
+
+
+def _find_videos(root: Path) -> dict[str, Video]:
+    nested = (root / "videos").is_dir()
+    videos: dict[str, Video] = {}
+    for path in visible(root / "videos" if nested else root):
+        if path.is_dir():
+            if not nested:
+                continue
+            if not numbered(path, IMAGES):
+                raise InputError(f"{path} holds no images named like 250.jpg. Add or remove it.")
+        elif path.suffix.lower() in NOT_VIDEO or not path.suffix:
+            continue
+        name = path.name if path.is_dir() else path.stem
+        if twin := videos.get(key(name)):
+            raise InputError(f"{twin.path} and {path.name} have the same name. Rename one.")
+        videos[key(name)] = Video(name, path, patient=name)
+    if not videos:
+        raise InputError(f"{root} holds no video. Put video files in {root / 'videos'}.")
+    return videos
+
+
+def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
+    """Apply videos.csv."""
+    paths = [p for p in visible(root) if key(p.stem) == "videos" and p.suffix.lower() in TABLES]
+    if not paths:
+        return videos
+    if len(paths) > 1:
+        raise InputError(f"{paths[0]} and {paths[1].name} both list the videos. Remove one.")
+    table = read_table(paths[0], ("video",))
+    rows = zip(
+        table.column("video", str),
+        table.optional("patient", str, ""),
+        table.optional("fps", number, 0.0),
+        table.optional("whole", truth, True),
+        table.optional("split", _split, "train"),
+        strict=True,
+    )
+    listed: dict[str, Video] = {}
+    for row, (name, patient, fps, whole, split) in enumerate(rows):
+        video = videos.get(key(name)) or videos.get(key(Path(name).stem))
+        if video is None:
+            known = suggestion(name, (v.name for v in videos.values()))
+            raise table.fault(row, f"there is no video '{name}'. {known}")
+        video = replace(
+            video, patient=patient or video.name, fps=fps or None, whole=whole, split=split
+        )
+        if listed.setdefault(key(video.name), video) != video:
+            raise table.fault(row, f"'{name}' is listed twice, differently. Remove one row.")
+    firsts: dict[str, Video] = {}
+    described = {}
+    for name, video in (videos | listed).items():
+        first = firsts.setdefault(key(video.patient), video)
+        if first.split != video.split:
+            raise InputError(
+                f"{table.path}: patient '{video.patient}' is in both {first.split} ({first.name}) "
+                f"and {video.split} ({video.name}). Give all of a patient's videos one split."
+            )
+        described[name] = replace(video, patient=first.patient)
+    return described
+
+
+def _split(cell: str) -> str:
+    if key(cell) not in SPLITS:
+        raise ValueError("should be train, val or test")
+    return SPLITS[key(cell)]
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:  # BaseLoader keeps every name a string: a phase may be called "No" or "1.10"
+        settings = yaml.load(read_text(path), yaml.BaseLoader) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} should hold entries such as 'phases: [Preparation, Closure]'.")
+    known = {key(name): name for name in ("procedure", "out_of_body", *VOCABULARIES)}
+    for name in settings:
+        if key(name) not in known:
+            raise InputError(f"{path}: unknown entry '{name}'. {suggestion(name, known.values())}")
+    return {known[key(name)]: value for name, value in settings.items()}
+
+
+def _vocabulary(path: Path, name: str, settings: dict[str, Any]) -> dict[int, str]:
+    """Names by id. Only masks and mappings have ids of their own; a list's are below 0."""
+    entries = settings.get(name) or []
+    if isinstance(entries, list):
+        first = 0 if name == "mask_classes" else -len(entries)
+        names = dict(enumerate(entries, start=first))
+    elif isinstance(entries, dict) and all(i.isdecimal() for i in entries):
+        names = {int(i): entry for i, entry in entries.items()}
+    else:
+        raise InputError(f"{path}: '{name}' should be a list of names, or 'id: name' entries.")
+    if not all(isinstance(entry, str) and entry for entry in names.values()):
+        raise InputError(f"{path}: every entry of '{name}' should be a plain name.")
+    if len({key(entry) for entry in names.values()}) < len(names):
+        raise InputError(f"{path}: '{name}' has a name twice. Remove one.")
+    return dict(sorted(names.items()))
+
+
+def _find_labels(folder: Path, videos: dict[str, Video]) -> dict[Video, Path]:
+    found: dict[Video, Path] = {}
+    for path in visible(folder):
+        name, ending = (path.name, "") if path.is_dir() else (path.stem, path.suffix.lower())
+        if ending not in LABELS[folder.name] or key(name) == "readme":
+            continue
+        if (video := videos.get(key(name))) is None:
+            known = suggestion(name, (v.name for v in videos.values()))
+            raise InputError(f"{path} matches no video. {known}")
+        if found.setdefault(video, path) != path:
+            raise InputError(f"{found[video]} and {path.name} label the same video. Remove one.")
+    return found

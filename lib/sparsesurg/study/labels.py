@@ -1,0 +1,175 @@
+"""Labels in time: timelines, clicks and tool presence, joined to frames by number or time."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from sparsesurg.errors import InputError, suggestion
+from sparsesurg.study.folder import Study
+from sparsesurg.study.tables import Table, count, key, read_table, seconds, truth
+from sparsesurg.study.video import INSTANT, Video
+
+UNLABELLED = -1
+OVERRUN = 30.0  # seconds that labels may outlast their video before the two count as mismatched
+SOURCES = {"phase": ("phases", "timestamps"), "step": ("steps",)}
+
+
+@cache
+def class_names(study: Study, task: str) -> list[str]:
+    """The phases, steps or tools: as study.yaml lists them, or else as the label files meet them."""
+    if declared := study.declared[task + "s"]:
+        return list(declared.values())
+    met: dict[str, str] = {}
+    for folder in SOURCES.get(task, ("tools",)):
+        for path in study.labels[folder].values():
+            table = _table(path, task)
+            for name in _tools(table).values() if task == "tool" else table.optional(task, str, ""):
+                met.setdefault(key(name), name)
+    return [name for name in met.values() if name]
+
+
+def timeline(study: Study, video: Video, task: str, frames: np.ndarray) -> np.ndarray:
+    """The phase or step of each frame, as a position in `class_names`, or UNLABELLED."""
+    if (path := study.labels[task + "s"].get(video)) is None:
+        return np.full(len(frames), UNLABELLED)
+    table = _table(path, task)
+    labels = np.array(table.optional(task, _classifier(study, task), UNLABELLED), int)
+    return _join(table, video, labels[:, None], frames)[:, 0]
+
+
+def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
+    """(frames, tools): 1 where the tool is in view, 0 where it is not, or UNLABELLED."""
+    tools = class_names(study, "tool")
+    if (path := study.labels["tools"].get(video)) is None:
+        return np.full((len(frames), len(tools)), UNLABELLED)
+    table = _table(path, "tool")
+    marks = np.full((len(table.rows), len(tools)), UNLABELLED)
+    for column, name in _tools(table).items():
+        try:
+            tool = _classifier(study, "tool")(name)
+        except ValueError as error:
+            raise InputError(f"{path}: column '{name}' {error}") from error
+        marks[:, tool] = table.optional(column, lambda cell: int(truth(cell)), UNLABELLED)
+    return _join(table, video, marks, frames)
+
+
+def clicks(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
+    """A timeline that is UNLABELLED except on the frame nearest to each of a person's clicks."""
+    table = read_table(study.labels["timestamps"][video], ("time", "phase"), ("frame", "phase"))
+    phases = table.column("phase", _classifier(study, "phase"))
+    times = _moments(table, video)
+    _check_overrun(table, video, times)
+    clicked = np.full(len(frames), UNLABELLED)
+    for row, (position, phase) in enumerate(zip(video.nearest(times, frames), phases, strict=True)):
+        if clicked[position] not in (UNLABELLED, phase):
+            raise table.fault(row, "another phase is clicked on the same sampled frame. Move one.")
+        clicked[position] = phase
+    return clicked
+
+
+def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
+    """The frames that may be shown: those labelled out of the body can show faces."""
+    outside = [key(name) == key(study.out_of_body or "") for name in class_names(study, "phase")]
+    if study.out_of_body and outside and not any(outside):
+        known = suggestion(study.out_of_body, class_names(study, "phase"))
+        raise InputError(f"{study.root / 'study.yaml'}: out_of_body is not a phase. {known}")
+    return frames[~np.isin(timeline(study, video, "phase", frames), np.flatnonzero(outside))]
+
+
+def _table(path: Path, task: str) -> Table:
+    label = () if task == "tool" else (task,)
+    return read_table(path, ("frame", *label), ("time", *label), ("start", "end", *label))
+
+
+def _tools(table: Table) -> dict[str, str]:
+    others = ("frame", "time", "start", "end", "video", "notes", "comment")
+    return {column: name for column, name in table.header.items() if column not in others}
+
+
+def _classifier(study: Study, task: str) -> Callable[[str], int]:
+    """From a cell, which holds a class's name or its id in study.yaml, to the class's position."""
+    names = class_names(study, task)
+    positions = {str(i): n for n, i in enumerate(study.declared[task + "s"]) if i >= 0}
+    positions |= {key(name): n for n, name in enumerate(names)}
+
+    @cache
+    def classify(cell: str) -> int:
+        if cell.startswith("-") or key(cell) not in positions:
+            ids = " To use ids, write 'id: name' entries there." if cell.isdecimal() else ""
+            raise ValueError(f"is not a {task} in study.yaml.{ids} {suggestion(cell, names)}")
+        return positions[key(cell)]
+
+    return classify
+
+
+def _times(table: Table, video: Video, column: str) -> np.ndarray:
+    if video.images and not video.fps:
+        raise InputError(
+            f"{table.path} gives times, but the images of '{video.name}' have only frame numbers. "
+            "Add the source video's fps to videos.csv."
+        )
+    return np.array(table.column(column, seconds))
+
+
+def _moments(table: Table, video: Video) -> np.ndarray:
+    if "frame" in table.header:
+        return video.time_of(np.array(table.column("frame", count), int))
+    return _times(table, video, "time")
+
+
+def _check_overrun(table: Table, video: Video, times: np.ndarray) -> None:
+    excerpt = video.images and not video.whole  # its labels may cover the whole source video
+    if not excerpt and len(times) and times.max() > video.times[-1] + OVERRUN:
+        raise table.fault(
+            int(times.argmax()),
+            f"this label is at {times.max():.0f} s, but '{video.name}' ends at "
+            f"{video.times[-1]:.0f} s. Check that both count frames at the same rate, "
+            "and that the video is complete.",
+        )
+
+
+def _join(table: Table, video: Video, values: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """For each frame, the row of `values` that is in force at its time."""
+    joined = np.full((len(frames), values.shape[1]), UNLABELLED)
+    if not table.rows:
+        return joined
+    intervals = {"start", "end"} <= table.header.keys()
+    starts = _times(table, video, "start") if intervals else _moments(table, video)
+    rows = np.argsort(starts, kind="stable")
+    if intervals:
+        ends = _times(table, video, "end")
+        if (ends < starts).any():
+            raise table.fault(int((ends < starts).argmax()), "it ends before it starts.")
+        rows = rows[ends[rows] > starts[rows]]
+        ends = ends[rows]
+    else:
+        ends = _ends(starts[rows], values[rows])
+    _check_overrun(table, video, _times(table, video, "end") if intervals else starts)
+    starts, values = starts[rows], values[rows]
+    overlaps = (ends[:-1] > starts[1:] + INSTANT) | (starts[:-1] == starts[1:])
+    for i in np.flatnonzero(overlaps):
+        if (values[i] != values[i + 1]).any():
+            raise table.fault(rows[i + 1], f"it contradicts line {table.lines[rows[i]]}.")
+        ends[i + 1] = max(ends[i], ends[i + 1])
+    times = video.time_of(frames) + INSTANT
+    latest = np.searchsorted(starts, times, side="right") - 1
+    covered = (latest >= 0) & (times < np.append(ends, 0)[latest])
+    joined[covered] = values[latest[covered]]
+    return joined
+
+
+def _ends(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How long rows hold: until the next, unless the table is a regular sampling with rows missing."""
+    ends = np.append(starts[1:], np.inf)
+    steps = np.diff(starts)
+    repeats = (values[1:] == values[:-1]).all(1)[steps > 0]
+    if not repeats.any():  # a list of changes
+        return ends
+    step = np.median(steps[steps > 0])
+    if np.mean(np.abs(steps[steps > 0] - step) < step / 4) >= 0.8:
+        return np.where(ends - starts > 1.5 * step, starts + step, ends)
+    if repeats[-1]:  # the last row marks where the labels stop
+        ends[-1] = starts[-1] + steps[steps > 0].min()
+    return ends
