@@ -1,0 +1,1 @@
+"""The renderer of the embedded study, a synthetic laparoscopic trainer."""
