@@ -1,0 +1,1 @@
+"""Tensors in, tensors out. A kernel imports nothing else of ours and touches no file."""

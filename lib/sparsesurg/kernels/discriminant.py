@@ -1,0 +1,45 @@
+"""A linear classifier in closed form, from soft labels."""
+
+import torch
+from torch import Tensor
+
+SHRINKAGE = 0.5  # the share of the covariance that is replaced by a sphere
+PULL = 0.03  # of one video's worth of frames; draws a rare class's mean towards the centre
+
+
+def moments(points: Tensor, labels: Tensor) -> Tensor:
+    """All that the classifier needs of a video's (..., N, D) points and (..., N, K) soft labels.
+
+    Moments add up over videos, so leaving one out is a subtraction.
+    """
+    both = torch.cat([points.expand(*labels.shape[:-1], -1), labels], -1)
+    return both.mT @ both / both.shape[-2]
+
+
+def of_the_others(values: Tensor, dim: int = 0) -> Tensor:
+    """For each video along `dim`, the sum over the others. A lone video has only itself."""
+    return values.sum(dim, keepdim=True) - values if values.shape[dim] > 1 else values
+
+
+def evidence(points: Tensor, summed: Tensor, trust: float) -> Tensor:
+    """(..., N, K): log p(k | x) / p(k), by shrunken linear discriminant analysis.
+
+    `summed` is a sum of `moments`. `trust` scales the Gaussian log-likelihoods, which are far too
+    sure of themselves on a new patient. No frame can give a class more than log 1/p(k).
+
+    >>> points, labels = torch.tensor([[-2.0], [-1], [1], [2]]), torch.eye(2)[[0, 0, 1, 1]]
+    >>> evidence(torch.tensor([[-9.0], [0]]), moments(points, labels), 1).exp().round(decimals=3)
+    tensor([[2., 0.],
+            [1., 1.]])
+    """
+    width = points.shape[-1]
+    mass = summed[..., width:, width:].sum(-1, keepdim=True).mT + 1e-6  # (..., 1, K)
+    means, videos = summed[..., :width, width:] / (mass + PULL), mass.sum(-1, keepdim=True)
+    spread = (summed[..., :width, :width] - (means * mass) @ means.mT) / videos
+    sphere = spread.diagonal(dim1=-2, dim2=-1).mean(-1, keepdim=True).expand(spread.shape[:-1])
+    weights = torch.linalg.solve(spread.lerp((sphere + 1e-9).diag_embed(), SHRINKAGE), means)
+    fit, prior = (
+        points @ weights - (means * weights).sum(-2, keepdim=True) / 2,
+        (mass / videos).log(),
+    )
+    return (trust * fit + prior).log_softmax(-1) - prior

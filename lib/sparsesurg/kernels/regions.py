@@ -1,0 +1,30 @@
+"""From masks to boxes, and from proposals to the true instances that they stand for."""
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+
+def boxes_of(masks: Tensor) -> Tensor:
+    """(..., H, W) booleans to (..., 4) corners, as fractions; an empty mask has an empty box.
+
+    >>> boxes_of(torch.tensor([[0, 1, 1, 0], [0, 0, 0, 0]]).bool())
+    tensor([0.2500, 0.0000, 0.7500, 0.5000])
+    """
+    across, down = masks.any(-2).float(), masks.any(-1).float()
+    lows = [side.argmax(-1) / side.shape[-1] for side in (across, down)]
+    highs = [1 - side.flip(-1).argmax(-1) / side.shape[-1] for side in (across, down)]
+    return torch.stack(lows + highs, -1) * across.amax(-1, keepdim=True)
+
+
+def match_regions(proposed: Tensor, true: Tensor) -> tuple[list[int], list[int]]:
+    """Pair (Q, H, W) proposals with (n, H, W) instances one to one, for the largest total IoU.
+
+    >>> match_regions(torch.eye(3)[:, None], torch.eye(3)[[2, 0], None])
+    ([0, 2], [1, 0])
+    """
+    a, b = proposed.flatten(1), true.flatten(1)
+    shared = a @ b.T
+    iou = shared / (a.sum(1)[:, None] + b.sum(1) - shared + 1e-6)
+    rows, columns = linear_sum_assignment(iou.cpu().numpy(), maximize=True)
+    return rows.tolist(), columns.tolist()

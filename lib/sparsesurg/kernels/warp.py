@@ -1,0 +1,47 @@
+"""Moving labels along optical flow. A flow is (N, 2, H, W): dx and dy, in pixels."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample, max_pool2d
+
+
+def warp(values: Tensor, flow: Tensor) -> Tensor:
+    """Pull a key frame's (N, C, H, W) values to a target, along the flow from target to key.
+
+    W(x) = values(x + flow(x)), bilinearly; past the frame's edge, the edge's values.
+
+    >>> flow = torch.tensor([-1.0, 0]).view(1, 2, 1, 1).expand(1, 2, 2, 3)  # content moved right
+    >>> warp(torch.tensor([[[[0.0, 1, 0], [0, 0, 0]]]]), flow)[0, 0, 0]
+    tensor([0., 0., 1.])
+    """
+    return grid_sample(values, _grid(flow), padding_mode="border", align_corners=True)
+
+
+def flow_confidence(to_key: Tensor, from_key: Tensor) -> Tensor:
+    """(N, 1, H, W): c = 2^(−e/τ) inside the frame, above ½ where there-and-back flow cancels.
+
+    e = |f + b|² and τ = 0.01 (|f|² + |b|²) + 0.5, where b is the return flow at x + f
+    (Sundaram et al., ECCV 2010).
+    """
+    back = warp(from_key, to_key)
+    error = (to_key + back).square().sum(1, keepdim=True)
+    tolerance = 0.01 * (to_key.square() + back.square()).sum(1, keepdim=True) + 0.5
+    inside = (_grid(to_key).abs() <= 1 + 1e-6).all(-1)
+    return inside[:, None] * torch.exp2(-(error / tolerance).clamp(max=40))
+
+
+def close_gaps(chances: Tensor) -> Tensor:
+    """A 3×3 closing of each class of (N, J, H, W) chances, which takes only from class 0."""
+    background, classes = chances[:, :1], chances[:, 1:]
+    grown = max_pool2d(classes.contiguous(memory_format=torch.channels_last), 3, 1, 1)
+    gain = -max_pool2d(-grown, 3, 1, 1) - classes
+    wanted = gain.sum(1, keepdim=True)
+    taken = torch.minimum(wanted, background)
+    return torch.cat([background - taken, classes + gain * (taken / wanted.clamp(min=1e-6))], 1)
+
+
+def _grid(flow: Tensor) -> Tensor:
+    height, width = flow.shape[-2:]
+    xs, ys = (torch.linspace(-1, 1, side, device=flow.device) for side in (width, height))
+    dx, dy = flow[:, 0] * (2 / (width - 1)), flow[:, 1] * (2 / (height - 1))
+    return torch.stack([xs + dx, ys[:, None] + dy], -1)

@@ -1,0 +1,38 @@
+"""Detection scored as in AVA."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+from torchvision.ops import box_iou
+
+from sparsesurg.metrics.ranking import mean_ap
+from sparsesurg.metrics.scoreboard import Scores
+
+Boxes = tuple[Tensor, Tensor]  # (n, 4) corners, with (n, C) labels or chances
+
+
+def detection_map(frames: Sequence[tuple[Boxes, Boxes]], names: Sequence[str]) -> Scores:
+    """mAP at IoU 0.5, from each frame's (truth, guess). A true box may have several labels.
+
+    By falling chance, each guess tries only the true box that it overlaps most, and is right if
+    that one is unclaimed. Precision is made monotonic and summed over every step of recall.
+    """
+    overlaps = [box_iou(guess[0], truth[0]).numpy() for truth, guess in frames]
+    per_class = {}
+    for c, name in enumerate(names):
+        chances, targets, total = [], [], 0
+        for ((_, labels), (_, chance)), overlap in zip(frames, overlaps, strict=True):
+            own = overlap[:, labels[:, c].numpy() == 1]
+            chances += chance[:, c].tolist()
+            targets += [total + row.argmax() if row.max(initial=0) >= 0.5 else -1 for row in own]
+            total += own.shape[1]
+        if total:
+            ranked = np.array(targets, int)[np.argsort(np.negative(chances), kind="stable")]
+            right = np.zeros(len(ranked), bool)
+            right[np.unique(ranked, return_index=True)[1]] = True
+            right &= ranked >= 0
+            precision = right.cumsum() / np.arange(1, len(right) + 1)
+            envelope = np.maximum.accumulate(precision[::-1])[::-1]
+            per_class[name] = float(envelope[right].sum() / total)
+    return mean_ap(per_class)
