@@ -19,7 +19,6 @@ from sparsesurg.phantom.script import ACTIONS, OUT_OF_BODY, TOOLS, WORKFLOW, wri
 from sparsesurg.phantom.shapes import HEIGHT, WIDTH
 
 KEY_SPACING = 2 * FPS  # frames between masks
-UNDRAWN = (1, 4)  # operations without masks or regions: real studies are partly labelled too
 
 
 def render_study(root: Path, operations: int = 8, pace: float = 1.0, seed: int = 0) -> None:
@@ -27,7 +26,8 @@ def render_study(root: Path, operations: int = 8, pace: float = 1.0, seed: int =
     root.mkdir(parents=True)
     names = [f"op{number:02}" for number in range(1, operations + 1)]
     for number, name in enumerate(names, start=1):
-        _render_operation(root, name, number, np.random.default_rng([seed, number]), pace)
+        drawn = number not in (1, operations // 2)  # real studies are partly labelled too
+        _render_operation(root, name, number, np.random.default_rng([seed, number]), pace, drawn)
     splits = ["train" if i < 0.75 * operations else "test" for i in range(operations)]
     _write_table(root / "videos.csv", ["video", "split"], zip(names, splits, strict=True))
     settings = {
@@ -43,7 +43,7 @@ def render_study(root: Path, operations: int = 8, pace: float = 1.0, seed: int =
 
 
 def _render_operation(
-    root: Path, name: str, number: int, rng: np.random.Generator, pace: float
+    root: Path, name: str, number: int, rng: np.random.Generator, pace: float, drawn: bool
 ) -> None:
     script = write_script(number, rng, pace)
     presence, keys = [], {}
@@ -55,7 +55,7 @@ def _render_operation(
             if frame % FPS == 0:
                 seen = {tool for tool, _, _ in shot.instruments}
                 presence.append([frame, *(int(tool in seen) for tool in TOOLS)])
-            if frame % KEY_SPACING == 0 and number not in UNDRAWN:
+            if frame % KEY_SPACING == 0 and drawn:
                 keys[frame] = shot
         container.mux(stream.encode())
     runs = [list(steps) for _, steps in groupby(script, lambda step: step.phase)]

@@ -15,6 +15,8 @@ LIT_SHARE = 0.15  # of a row or column; less than this is an overlay's text, not
 def resize(picture: np.ndarray, height: int, width: int) -> np.ndarray:
     """Resample an (H, W, C) array, averaging where it shrinks."""
     shrinks = height * width < picture.shape[0] * picture.shape[1]
+    if shrinks and picture.ndim == 3 and picture.shape[2] > 4:  # the most that OpenCV averages
+        return np.dstack([resize(plane, height, width) for plane in np.moveaxis(picture, 2, 0)])
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     return cv2.resize(picture, (width, height), interpolation=method).reshape(height, width, -1)
 
@@ -37,6 +39,12 @@ class Crop:
         for plane, score in zip(whole[:, self.rows, self.columns], scores, strict=True):
             plane[:] = resize(score, *plane.shape)[..., 0]
         return whole
+
+    def restore_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """(..., 4) corners as fractions of the scene, as pixels of the source frame."""
+        low = np.array([self.columns.start, self.rows.start] * 2)
+        high = np.array([self.columns.stop, self.rows.stop] * 2)
+        return low + boxes * (high - low)
 
 
 @cache

@@ -31,11 +31,10 @@ def tool_ids(study: Study) -> list[int]:
     return [ids[key(tool)] for tool in class_names(study, "tool")]
 
 
-def drawn_tools(study: Study) -> dict[int, str]:
-    """The tools that masks can show, by id; without a list of tools, every class but 0."""
-    names = mask_classes(study)
-    drawn = [i for i in tool_ids(study) if i in (study.declared["mask_classes"] or names)]
-    return {i: names[i] for i in drawn or names if i}
+def mask_tools(study: Study) -> dict[int, str]:
+    """The classes on which masks are scored, by id: the tools, or else every class but 0."""
+    tools = dict(zip(tool_ids(study), class_names(study, "tool"), strict=True))
+    return tools or {i: name for i, name in mask_classes(study).items() if i}
 
 
 def mask_files(study: Study, video: Video) -> dict[int, Path]:

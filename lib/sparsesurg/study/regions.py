@@ -57,14 +57,6 @@ def read_regions(study: Study, video: Video) -> dict[int, list[Region]]:
     return regions
 
 
-def region_names(study: Study) -> tuple[list[str], list[str]]:
-    """The tools and the actions: as the study lists them, or else as its regions meet them."""
-    every = [r for v in study.videos for frame in read_regions(study, v).values() for r in frame]
-    tools = class_names(study, "tool") or sorted({region.tool for region in every})
-    met = {action for region in every for action in region.actions or ()}
-    return tools, list(study.declared["actions"].values()) or sorted(met)
-
-
 def _parse(study: Study, file: dict[str, Any]) -> dict[int, list[Region]]:
     tools, actions = class_names(study, "tool"), list(study.declared["actions"].values())
     categories = {str(category["id"]): category["name"] for category in file["categories"]}

@@ -1,0 +1,1 @@
+"""Encoders, temporal networks and heads."""

@@ -1,0 +1,68 @@
+"""A short description of each frame, learned without labels, that travels between patients."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool1d, interpolate, normalize
+
+from sparsesurg.kernels.parts import refine_centres
+
+V = TypeVar("V")
+WORDS = 256
+SAMPLE = 30_000  # parts from which the visual words are learned
+
+
+def standardise(values: Tensor) -> Tensor:
+    """Give each column of (T, D) mean 0 and deviation 1; a constant one becomes 0."""
+    deviation, mean = torch.std_mean(values, 0, correction=0)
+    return (values - mean) * (deviation > 1e-6) / deviation.clamp(min=1e-6)
+
+
+def rebin(values: Tensor, count: int) -> Tensor:
+    """(T, D) to (count, D): averaged over equal stretches of time, or stretched linearly."""
+    if count > len(values):
+        return interpolate(values.T[None], count, mode="linear")[0].T
+    return adaptive_avg_pool1d(values.T.cpu(), count).T.to(
+        values.device
+    )  # MPS can't divide unevenly
+
+
+class Descriptor(nn.Module):
+    """The frame's feature and the visual words among its parts, relative to its own video."""
+
+    words: Tensor
+    axes: Tensor
+    width = 64
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.register_buffer("words", torch.zeros(WORDS, features))
+        self.register_buffer("axes", torch.zeros(features + 2 * WORDS, self.width))
+
+    def fit(
+        self, read: Callable[[V], tuple[Tensor, Tensor]], videos: Sequence[V], bins: int
+    ) -> None:
+        """Learn the words by k-means, then the principal axes of the videos cut into `bins`."""
+        parts = (_centred(read(video)[1]).flatten(0, 1) for video in videos)
+        sample = torch.cat([p[torch.randperm(len(p))[: SAMPLE // len(videos)]] for p in parts])
+        self.words = refine_centres(sample, sample[torch.randint(len(sample), (WORDS,))], steps=10)
+        coarse = torch.cat([rebin(self._long(*read(video)), bins) for video in videos]).cpu()
+        variances, axes = torch.linalg.eigh(coarse.T @ coarse / len(coarse))
+        softened = axes / variances.clamp(min=1e-6) ** 0.125  # a quarter of the way to white
+        self.axes = softened[:, -self.width :].to(self.words.device)
+
+    def forward(self, frames: Tensor, parts: Tensor) -> Tensor:
+        """A video's (T, D) frame features and (T, D, P) parts to (T, width)."""
+        return self._long(frames, parts) @ self.axes
+
+    def _long(self, frames: Tensor, parts: Tensor) -> Tensor:
+        likeness = _centred(parts) @ self.words.T  # (T, P, words)
+        best, share = likeness.amax(1), (20 * likeness).softmax(-1).mean(1).sqrt()
+        joined = normalize(standardise(torch.cat([frames, best, share], 1)), dim=1)
+        return joined - joined.mean(0)
+
+
+def _centred(parts: Tensor) -> Tensor:
+    return normalize(parts.mT - parts.mean((0, 2)), dim=-1)

@@ -1,0 +1,38 @@
+"""Optical flow: OpenCV's DIS, or torchvision's RAFT."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from torchvision.models.optical_flow import raft_large
+
+from sparsesurg.models.weights import fetching
+
+# From (N, 3, H, W) pictures a and b in 0–255, to where each pixel of a has gone in b: (N, 2, H, W).
+Flow = Callable[[Tensor, Tensor], Tensor]
+
+
+def load_flow(name: str, device: torch.device) -> Flow:
+    """`dis`, `raft`, or the path of RAFT's weights as safetensors."""
+    if name == "dis":
+        return _dis
+    with fetching(name, "flow"):
+        raft = raft_large(weights="DEFAULT" if name == "raft" else None)
+        if name != "raft":
+            raft.load_state_dict(load_file(Path(name).expanduser()))
+    raft = raft.to(device).eval().requires_grad_(False)
+    return lambda a, b: raft(a.contiguous() / 127.5 - 1, b.contiguous() / 127.5 - 1)[-1]
+
+
+def _dis(a: Tensor, b: Tensor) -> Tensor:
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    firsts, seconds = (
+        [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in x.movedim(1, -1).byte().cpu().numpy()]
+        for x in (a, b)
+    )
+    flows = [dis.calc(first, second, None) for first, second in zip(firsts, seconds, strict=True)]
+    return torch.from_numpy(np.stack(flows)).movedim(-1, 1).to(a.device)

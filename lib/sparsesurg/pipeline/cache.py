@@ -1,0 +1,89 @@
+"""A cache keyed by content. Entries are written, then renamed, so none is ever partial."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from sparsesurg import defaults
+
+
+def digest(*parts: object) -> str:
+    """A short name for these values."""
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary name that becomes `path` once it is completely written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def content_key(files: Sequence[Path]) -> str:
+    """A digest of the files' bytes, remembered for as long as they are untouched."""
+    stats = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, files)]
+    memo = defaults.cache() / "digests" / digest(files, stats)
+    if not memo.is_file():
+        hashes = []
+        for path in files:
+            with path.open("rb") as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+        with atomic(memo) as partial:
+            partial.write_text(digest(hashes))
+    return memo.read_text()
+
+
+class Shelf:
+    """One array per frame of one video, kept in chunks on disk and read as needed."""
+
+    def __init__(self, name: Path, elsewhere: Path | None = None) -> None:
+        """`name` is the shelf's folder in the cache; `elsewhere` is an export to read as well."""
+        self.name = name
+        self.places: dict[int, tuple[Path, int]] = {}
+        for root in filter(None, (defaults.cache(), elsewhere)):
+            for chunk in sorted((root / name).glob("*.npy")):
+                self._index(chunk)
+
+    def missing(self, frames: np.ndarray) -> list[int]:
+        """The frames that are not stored yet."""
+        return [frame for frame in frames.tolist() if frame not in self.places]
+
+    def put(self, frames: list[int], values: np.ndarray) -> None:
+        """Store one chunk."""
+        chunk = np.empty(len(frames), [("frame", "i8"), ("value", values.dtype, values.shape[1:])])
+        chunk["frame"], chunk["value"] = frames, values
+        path = defaults.cache() / self.name / f"{digest(frames)}.npy"
+        with atomic(path) as partial, partial.open("wb") as file:
+            np.save(file, chunk)
+        self._index(path)
+
+    def get(self, frames: np.ndarray) -> np.ndarray:
+        """The stacked arrays of these frames, in any order and with repeats."""
+        places = [self.places[frame] for frame in frames.tolist()]
+        chunks = {path: np.load(path, mmap_mode="r")["value"] for path in dict(places)}
+        return np.stack([chunks[path][row] for path, row in places])
+
+    def export(self, root: Path) -> None:
+        """Link or copy every chunk into another folder, which can then serve as `elsewhere`."""
+        for chunk in dict(self.places.values()):
+            with atomic(root / self.name / chunk.name) as partial:
+                try:
+                    partial.hardlink_to(chunk)
+                except OSError:  # another file system
+                    shutil.copyfile(chunk, partial)
+
+    def _index(self, chunk: Path) -> None:
+        frames = np.load(chunk, mmap_mode="r")["frame"].tolist()
+        self.places.update({frame: (chunk, row) for row, frame in enumerate(frames)})

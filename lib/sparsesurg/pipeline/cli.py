@@ -1,0 +1,64 @@
+"""The `sparsesurg` command. Each subcommand imports what it needs, so `--help` is quick."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from sparsesurg.errors import InputError
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Parse the command line and act on it."""
+    parser = argparse.ArgumentParser(
+        prog="sparsesurg", description="Understand surgical video from few labels."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="execute one notebook on a study")
+    run.add_argument("notebook", help="features, tasot, timestamps, active_masks, surgmint, report")
+    run.add_argument("--study", required=True, help="the study folder")
+    run.add_argument("--out", required=True, help="the folder for the results")
+    run.add_argument("--profile", default="laptop", help="laptop (the default) or paper")
+    run.add_argument("--params", type=Path, help="a YAML file of settings, such as params.yaml")
+    run.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="one of the notebook's parameters; may be repeated",
+    )
+    run.set_defaults(command=_run)
+
+    check = commands.add_parser("check", help="say what a study holds and what is wrong with it")
+    check.add_argument("study", help="the study folder")
+    check.set_defaults(command=_check)
+
+    options = parser.parse_args(arguments)
+    try:
+        options.command(options)
+    except InputError as error:
+        sys.exit(f"sparsesurg: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(options: argparse.Namespace) -> None:
+    from sparsesurg.pipeline.outputs import summary
+    from sparsesurg.pipeline.runner import execute
+
+    given = {}
+    for assignment in options.set:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment}: write NAME=VALUE.")
+        given[name.strip()] = value.strip()
+    given |= {"study": options.study, "out": options.out}
+    execute(Path(options.notebook).stem, options.profile, options.params, given)
+    print(summary(Path(options.out).expanduser()))
+
+
+def _check(options: argparse.Namespace) -> None:
+    from sparsesurg.study.check import inventory
+    from sparsesurg.study.folder import open_study
+
+    print(inventory(open_study(options.study)).to_string())

@@ -1,0 +1,27 @@
+"""The device that a run computes on."""
+
+import torch
+
+from sparsesurg.errors import InputError
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is CUDA, else MPS, else the CPU. A named device must exist."""
+    available = {
+        "cuda": torch.cuda.device_count(),
+        "mps": int(torch.backends.mps.is_available()),
+        "cpu": 1,
+    }
+    usable = [kind for kind, count in available.items() if count]
+    if name == "auto":
+        return torch.device(usable[0])
+    kind, _, index = name.lower().partition(":")
+    if (index or "0") not in map(str, range(available.get(kind, 0))):
+        raise InputError(f"There is no device '{name}' here. Use auto or {' or '.join(usable)}.")
+    return torch.device(name.lower())
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 on the GPUs that have it, float32 elsewhere."""
+    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast("cuda" if fast else "cpu", torch.bfloat16, enabled=fast)

@@ -1,0 +1,78 @@
+"""A run of a paper's notebook: features in; a model, predictions and scores out."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from IPython.display import Markdown, display
+
+from sparsesurg.metrics.scoreboard import Scoreboard
+from sparsesurg.pipeline.checkpoint import Checkpoint
+from sparsesurg.pipeline.device import pick_device
+from sparsesurg.pipeline.features import Features
+from sparsesurg.pipeline.predictions import Predictions
+from sparsesurg.pipeline.run import Run
+from sparsesurg.study.splits import Fold, folds
+from sparsesurg.study.video import Video
+
+
+class Experiment(Run):
+    """What the four papers' notebooks do alike."""
+
+    def __init__(self, notebook: str, namespace: dict[str, Any]) -> None:
+        super().__init__(notebook, namespace)
+        given = self.settings
+        self.device = pick_device(given["device"])
+        self.features = Features(
+            self.study, given["encoder"], given["image_size"], self.device, given["features"]
+        )
+        self.model = Checkpoint(self.notebook, given, self.features.identity)
+        self.trains = not given["checkpoint"]
+        self.scores = Scoreboard(given["seed"])
+        self.rng = np.random.default_rng(given["seed"])
+        torch.manual_seed(given["seed"])
+
+    @property
+    def predictions(self) -> Predictions:
+        """The writer of OUT/predictions."""
+        return Predictions(self.out / "predictions")
+
+    def unseen(self, videos: Sequence[Video]) -> list[Video]:
+        """The videos whose patients gave no label to `checkpoint` or `start_from`."""
+        return [video for video in videos if video.patient not in self.model.patients]
+
+    def folds(self, learnable: Sequence[Video], scorable: Sequence[Video]) -> list[Fold]:
+        """Who learns and who is scored. A checkpoint is scored on every patient new to it."""
+        if not self.trains:
+            return [Fold([], self.unseen(scorable))]
+        return folds(learnable, self.unseen(scorable), self.settings["folds"])
+
+    def skip(self, cure: str) -> NoReturn:
+        """End the notebook without a fault, saying which file to add."""
+        self._write([])
+        self.record("skipped", cure)
+        display(Markdown(f"**Skipped.** {cure}"))
+        raise SystemExit(0)
+
+    def finish(self, taught_by: Sequence[Video] = (), note: str = "") -> Markdown:
+        """Write the scores and the model, and answer the notebook's question."""
+        self._write(taught_by)
+        if not self.scores.rows:
+            note = f"{note} Nothing was scored: no patient with labels could be held out.".strip()
+        self.record("finished", note)
+        return Markdown(f"On {self.data}:\n\n{self.scores.verdict()}\n\n{note}")
+
+    def _write(self, taught_by: Sequence[Video]) -> None:
+        (self.out / "predictions").mkdir(exist_ok=True)
+        self.model.save(self.out, {video.patient for video in taught_by})
+        self.scores.table().to_csv(self.out / "scores.csv", index=False)
+        metrics: dict[str, dict[str, dict[str, float]]] = {}
+        bars = ["score,value"]
+        for row in self.scores.headline().itertuples():
+            metrics.setdefault(row.task, {}).setdefault(row.method, {})[row.metric] = row.value
+            if row.metric != "wmae":  # the one headline score that is not a fraction
+                bars.append(f"{row.task} {row.metric}: {row.method},{row.value}")
+        (self.out / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
+        (self.out / "headline.csv").write_text("\n".join(bars) + "\n")

@@ -1,0 +1,126 @@
+"""Features of a study's frames: computed once, then read from the cache."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsesurg.kernels.parts import frame_parts
+from sparsesurg.models.encoder import FrozenEncoder
+from sparsesurg.models.weights import local_folder
+from sparsesurg.pipeline.cache import Shelf, content_key, digest
+from sparsesurg.pipeline.device import mixed_precision
+from sparsesurg.pipeline.progress import progress
+from sparsesurg.study.border import find_crop
+from sparsesurg.study.folder import Study
+from sparsesurg.study.video import Video, visible
+
+VERSION = 1  # raise it when decoding, cropping or encoding changes what is stored
+CHUNK = 32  # frames per file, which is also the most that an interruption loses
+PARTS = 16
+SPATIAL_LABELS = ("tools", "masks", "regions")
+
+
+@dataclass
+class Features:
+    """Frames, cropped to the scene and stretched to `size`, as a frozen encoder sees them."""
+
+    study: Study
+    encoder: str
+    size: int
+    device: torch.device
+    exported: str = ""  # the OUT of a `features` run, read before anything is computed
+    _shelves: dict[tuple[Video, str], Shelf] = field(default_factory=dict)
+
+    @cached_property
+    def identity(self) -> str:
+        """The encoder's hub name, or the digest of its files."""
+        if folder := local_folder(self.encoder):
+            return content_key([path for path in visible(folder) if path.is_file()])
+        return self.encoder
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """Patch features are large, so they are kept only where some label can use them."""
+        return ("frames", "parts", *["patches"] * bool(self.study.having(*SPATIAL_LABELS)))
+
+    def prepare(self, wanted: dict[Video, np.ndarray], *kinds: str) -> int:
+        """Compute what is missing of frames, parts, patches or pixels, and count those frames."""
+        missing = {
+            video: sorted({n for kind in kinds for n in self._shelf(video, kind).missing(frames)})
+            for video, frames in wanted.items()
+        }
+        total = sum(map(len, missing.values()))
+        if total:
+            with progress(None, "encode frames", total) as bar:
+                for video, frames in missing.items():
+                    for chunk, pictures in self._chunks(video, frames):
+                        self._store(video, chunk, pictures, kinds)
+                        bar.update(len(chunk))
+        return total
+
+    def frames(self, video: Video, frames: np.ndarray) -> Tensor:
+        """(N, D): one vector per frame."""
+        return self.read("frames", video, frames)
+
+    def seen(self, video: Video, frames: np.ndarray) -> tuple[Tensor, Tensor]:
+        """`frames`, and (N, D, PARTS): one vector for each different thing in a frame."""
+        return self.frames(video, frames), self.read("parts", video, frames)
+
+    def patches(self, video: Video, frames: np.ndarray) -> Tensor:
+        """(N, D, h, w): one vector per patch."""
+        return self.read("patches", video, frames)
+
+    def read(self, kind: str, video: Video, frames: np.ndarray) -> Tensor:
+        """Prepared frames on the device, channels first. Pixels run from 0 to 255."""
+        values = torch.from_numpy(self._shelf(video, kind).get(frames))
+        return values.to(self.device).float().movedim(-1, 1)
+
+    def export(self, out: Path) -> None:
+        """Put everything prepared into a run's output, where DVC can track it."""
+        for shelf in self._shelves.values():
+            shelf.export(out)
+
+    @cached_property
+    def _network(self) -> FrozenEncoder:
+        return FrozenEncoder(self.encoder, self.size).to(self.device)
+
+    def _chunks(self, video: Video, frames: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
+        squares = (find_crop(video).cut(picture, self.size) for picture in video.read(frames))
+        for start in range(0, len(frames), CHUNK):
+            yield frames[start : start + CHUNK], np.stack(list(islice(squares, CHUNK)))
+
+    def _store(
+        self, video: Video, frames: list[int], pictures: np.ndarray, kinds: tuple[str, ...]
+    ) -> None:
+        if "pixels" in kinds:
+            self._shelf(video, "pixels").put(frames, pictures)
+        if kinds == ("pixels",):
+            return
+        # On a CPU, small batches stay in its caches and run faster.
+        batches = torch.from_numpy(pictures).split(4 if self.device.type == "cpu" else CHUNK)
+        network = self._network
+        with torch.inference_mode(), mixed_precision(self.device):
+            vectors, patches = zip(*(network(b.to(self.device)) for b in batches), strict=True)
+        grid = torch.cat(patches).half()
+        values = {
+            "frames": torch.cat(vectors).float(),
+            "parts": frame_parts(grid.float().flatten(1, 2), PARTS).half(),
+            "patches": grid,
+        }
+        for kind in values.keys() & {*kinds, *self.kinds}:
+            self._shelf(video, kind).put(frames, values[kind].cpu().numpy())
+
+    def _shelf(self, video: Video, kind: str) -> Shelf:
+        if (video, kind) not in self._shelves:
+            content = content_key(list(video.images.values()) or [video.path])
+            model = None if kind == "pixels" else self.identity
+            key = digest(VERSION, content, list(video.images), model, self.size)
+            elsewhere = Path(self.exported) if self.exported else None
+            self._shelves[video, kind] = Shelf(Path("features", key, kind), elsewhere)
+        return self._shelves[video, kind]

@@ -1,0 +1,40 @@
+"""The instruments to learn from: a study's regions or, if it has none, the tools in its masks."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco
+
+from sparsesurg.study.folder import Study
+from sparsesurg.study.labels import class_names
+from sparsesurg.study.masks import mask_files, mask_tools, read_mask
+from sparsesurg.study.regions import Region, read_regions
+from sparsesurg.study.video import Video
+
+
+@cache
+def read_instances(study: Study, video: Video) -> dict[int, list[Region]]:
+    """Regions by frame. Tip boxes and whole-tool masks differ, so the two are never mixed."""
+    if study.labels["regions"]:
+        return read_regions(study, video)
+    found = {}
+    for frame, path in mask_files(study, video).items():
+        mask = read_mask(study, video, path)
+        tools = mask_tools(study).items()
+        found[frame] = [_region(name, mask == i) for i, name in tools if (mask == i).any()]
+    return found
+
+
+def instance_names(study: Study) -> tuple[list[str], list[str]]:
+    """The tools and the actions: as the study lists them, or else as its instances meet them."""
+    every = [r for v in study.videos for frame in read_instances(study, v).values() for r in frame]
+    tools = class_names(study, "tool") or sorted({region.tool for region in every})
+    met = {action for region in every for action in region.actions or ()}
+    return tools, list(study.declared["actions"].values()) or sorted(met)
+
+
+def _region(tool: str, mask: np.ndarray) -> Region:
+    outline: Any = coco.encode(np.asfortranarray(mask, np.uint8))
+    x, y, w, h = coco.toBbox(outline) / np.tile(mask.shape[::-1], 2)
+    return Region(tool, None, (x, y, x + w, y + h), outline)

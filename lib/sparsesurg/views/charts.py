@@ -1,0 +1,61 @@
+"""Charts of numbers."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from sparsesurg.views.theme import GREY, canvas, colour, text
+
+METHODS = {"paper": colour(4), "ours": colour(5)}
+
+
+def score_bars(headline: pd.DataFrame, data: str, *tasks: str) -> go.Figure | None:
+    """Each method's headline scores with their 95% intervals; baselines are grey."""
+    rows = headline[headline.task.isin(tasks)].sort_values(["task", "metric"], kind="stable")
+    if rows.empty:
+        return None
+    figure = canvas(f"Scores on {data}", 110 + 26 * len(rows))
+    figure.add_bar(
+        x=rows.value,
+        y=(rows.task + " " + rows.metric + ": " + rows.method).tolist(),
+        orientation="h",
+        marker_color=[METHODS.get(method, GREY) for method in rows.method],
+        error_x={"array": rows.high - rows.value, "arrayminus": rows.value - rows.low},
+    )
+    figure.update_xaxes(title="score (fraction), with 95% intervals over patients", range=[0, 1])
+    return figure.update_yaxes(autorange="reversed")
+
+
+def curves(
+    title: str, lines: Mapping[str, ArrayLike], x: str, y: str, at: ArrayLike | None = None
+) -> go.Figure | None:
+    """Lines over `at`, or over 1, 2, 3, …"""
+    figure = canvas(title, 300, xaxis_title=x, yaxis_title=y, showlegend=True)
+    for index, (name, values) in enumerate(lines.items()):
+        if len(ys := np.asarray(values, np.float32)):
+            xs = np.arange(1, len(ys) + 1) if at is None else at
+            shade = METHODS.get(name, colour(index))
+            figure.add_scatter(x=xs, y=ys, name=text(name), line_color=shade)
+    return figure if figure.data else None
+
+
+def heat(title: str, panels: Mapping[str, ArrayLike], x: str, y: str) -> go.Figure:
+    """Matrices of values from 0 to 1, side by side."""
+    figure = canvas(title, 280, yaxis={"title": y, "autorange": "reversed", "nticks": 5})
+    for index, (name, values) in enumerate(panels.items()):
+        axis = f"x{index + 1}" if index else "x"
+        figure.add_heatmap(z=np.asarray(values, np.float32), xaxis=axis, coloraxis="coloraxis")
+        domain = [index / len(panels), (index + 0.93) / len(panels)]
+        figure.update_layout({axis.replace("x", "xaxis"): {"domain": domain}})
+        figure.layout[axis.replace("x", "xaxis")].title = f"{x}<br><b>{text(name)}</b>"
+    return figure.update_layout(coloraxis={"colorscale": "Viridis", "cmin": 0, "cmax": 1})
+
+
+def counts(title: str, names: Sequence[str], values: ArrayLike, unit: str) -> go.Figure:
+    """One bar for each class, in its colour."""
+    figure = canvas(title, 260, yaxis_title=unit)
+    shades = [colour(index) for index in range(len(names))]
+    return figure.add_bar(x=[text(name) for name in names], y=values, marker_color=shades)

@@ -1,0 +1,85 @@
+"""Frames, and masks painted over them."""
+
+import base64
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+import plotly.graph_objects as go
+from plotly.colors import hex_to_rgb
+from torch import Tensor
+
+from sparsesurg.study.border import resize
+from sparsesurg.study.folder import Study
+from sparsesurg.study.labels import in_body
+from sparsesurg.study.video import Video
+from sparsesurg.views.theme import canvas, colour, text
+
+WIDTH = 220  # of one tile, in pixels
+
+
+def examples(study: Study, video: Video, frames: np.ndarray, count: int) -> dict[int, np.ndarray]:
+    """Pictures of evenly spread `frames`, never of one that is labelled out of the body."""
+    safe = in_body(study, video, np.sort(frames))
+    chosen = np.unique(
+        safe[((np.arange(count) + 0.5) * len(safe) / count).astype(int)[: len(safe)]]
+    )
+    return dict(zip(chosen.tolist(), video.read(chosen), strict=True))
+
+
+def overlay(picture: np.ndarray, ids: np.ndarray, classes: Mapping[int, str]) -> np.ndarray:
+    """Tint the pixels of each of `classes`, in the colour of its position among them."""
+    painted = picture.copy()
+    for index, label in enumerate(classes):
+        painted[ids == label] = 0.3 * picture[ids == label] + 0.7 * np.array(
+            hex_to_rgb(colour(index))
+        )
+    return painted
+
+
+def boxed(picture: np.ndarray, corners: Tensor, chances: Tensor) -> np.ndarray:
+    """Outline each of (n, 4) boxes in the colour of its likeliest class."""
+    painted = picture.copy()
+    for box, chance in zip(corners.int().tolist(), chances, strict=True):
+        cv2.rectangle(painted, box[:2], box[2:], hex_to_rgb(colour(int(chance.argmax()))), 3)
+    return painted
+
+
+def glow(values: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """A map of values from 0 to 1, as a picture of another's size."""
+    levels = (255 * resize(values.astype(np.float32), *like.shape[:2]).clip(0, 1)).astype(np.uint8)
+    return cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1].copy()
+
+
+def gallery(
+    title: str,
+    rows: Mapping[str, Sequence[np.ndarray]],
+    columns: Sequence[object] = (),
+    legend: Sequence[str] = (),
+) -> go.Figure | None:
+    """Named rows of pictures, with a legend of class colours."""
+    rows = {name: row for name, row in rows.items() if len(row)}
+    if not rows:
+        return None
+    first, across = next(iter(rows.values()))[0], max(map(len, rows.values()))
+    height = WIDTH * first.shape[0] // first.shape[1]
+    sheet = np.full((len(rows), height + 4, across, WIDTH + 4, 3), 255, np.uint8)
+    for i, row in enumerate(rows.values()):
+        for j, picture in enumerate(row):
+            sheet[i, 2:-2, j, 2:-2] = resize(picture, height, WIDTH)
+    _, jpeg = cv2.imencode(".jpg", sheet.reshape(len(rows) * (height + 4), -1, 3)[..., ::-1])
+    figure = canvas(title, 100 + int(len(rows) * height * min(1, 3.6 / across)))
+    figure.add_image(
+        source=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}", hoverinfo="skip"
+    )
+    for index, name in enumerate(legend):
+        marker = {"color": colour(index), "symbol": "square", "size": 12}
+        figure.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name=text(name))
+    for update, names, step, count in (
+        (figure.update_xaxes, columns, WIDTH + 4, across),
+        (figure.update_yaxes, list(rows), height + 4, len(rows)),
+    ):
+        ticks = (np.arange(len(names)) + 0.5) * step
+        update(tickvals=ticks.tolist(), ticktext=[text(name) for name in names], showgrid=False)
+        update(constrain="domain", range=[0, count * step][:: 1 if names is columns else -1])
+    return figure.update_layout(showlegend=bool(legend))

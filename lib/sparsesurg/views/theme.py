@@ -1,0 +1,73 @@
+"""How every figure looks and is shown."""
+
+from collections.abc import Mapping
+from html import escape
+
+import plotly.graph_objects as go
+
+# Okabe and Ito's colours, then Paul Tol's muted ones: both are made for colour-blind readers.
+PALETTE = [
+    *("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#0072B2", "#D55E00", "#CC79A7"),
+    *("#332288", "#44AA99", "#999933", "#882255", "#117733", "#DDCC77", "#AA4499"),
+]
+GREY = "#BBBBBB"
+# plotly's cloud button would upload the figure, and with it any patient's frames.
+CONFIG = {"showSendToCloud": False, "displaylogo": False, "responsive": True}
+AXIS = {"automargin": True, "gridcolor": "#EEEEEE", "zeroline": False}
+LOOK = go.layout.Template(
+    layout={
+        "colorway": PALETTE,
+        "font": {"family": "system-ui, sans-serif", "color": "#222222"},
+        "margin": {"l": 10, "r": 10, "t": 45, "b": 10},
+        "plot_bgcolor": "white",
+        "title": {"x": 0, "xref": "container", "pad": {"l": 8}, "font": {"size": 15}},
+        "xaxis": AXIS,
+        "yaxis": AXIS,
+    }
+)
+
+
+def colour(index: int) -> str:
+    """The colour of a class, by its position in the study's list; grey for none."""
+    return PALETTE[index % len(PALETTE)] if index >= 0 else GREY
+
+
+def text(name: object) -> str:
+    """A user's name for something, kept from being read as plotly's markup."""
+    return escape(str(name), quote=False)
+
+
+def canvas(title: str, height: int, **layout: object) -> go.Figure:
+    """An empty figure."""
+    return go.Figure(
+        layout={"template": LOOK, "title_text": text(title), "height": height, **layout}
+    )
+
+
+def slides(figures: Mapping[str, go.Figure], prefix: str = "") -> go.Figure:
+    """Several figures of one layout behind a slider, which needs no kernel."""
+    owners = [label for label, figure in figures.items() for _ in figure.data]
+    first = next(iter(figures))
+    merged = go.Figure(
+        [t for figure in figures.values() for t in figure.data], figures[first].layout
+    )
+    for trace, owner in zip(merged.data, owners, strict=True):
+        trace.visible = owner == first
+    steps = [
+        {
+            "label": text(label),
+            "method": "restyle",
+            "args": ["visible", [o == label for o in owners]],
+        }
+        for label in figures
+    ]
+    slider = {"steps": steps, "currentvalue": {"prefix": prefix}, "pad": {"t": 45}}
+    if len(figures) > 1:
+        merged.update_layout(sliders=[slider], height=merged.layout.height + 110)
+    return merged
+
+
+def show(figure: go.Figure | None) -> None:
+    """Display a figure, in Lab and in the saved notebook alike. None is "nothing to draw"."""
+    if figure is not None:
+        figure.show(renderer="plotly_mimetype", config=CONFIG)

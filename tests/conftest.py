@@ -1,0 +1,86 @@
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARSESURG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
+def save_model(folder, architecture, **arguments):
+    """A timm model with random weights, saved as a user's local encoder would be."""
+    import timm
+    import torch
+    from timm.models import save_for_hf
+
+    torch.manual_seed(0)
+    model = timm.create_model(architecture, **arguments)
+    save_for_hf(model, folder, model_args=arguments, safe_serialization=True)
+    return str(folder / "model.safetensors")
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoder")
+    return save_model(folder, "vit_tiny_patch16_224", embed_dim=24, depth=1, num_classes=0)
+
+
+@pytest.fixture(scope="session")
+def fpn_encoder(tmp_path_factory):
+    return save_model(tmp_path_factory.mktemp("fpn"), "test_resnet")
+
+
+def write_video(path, times, picture=None, codec="libx264", rotation=0):
+    """A video whose n-th frame is shown at times[n], and has the grey level 40 + 4n."""
+    from fractions import Fraction
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rate = Fraction(1 / (times[1] - times[0])).limit_denominator(1001)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate, options={"crf": "5"})
+        stream.height, stream.width = (48, 64) if picture is None else picture.shape[:2]
+        if path.suffix != ".avi":
+            stream.codec_context.time_base = Fraction(1, 30000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, time in enumerate(times):
+            grey = np.full((48, 64, 3), 40 + 4 * number, np.uint8) if picture is None else picture
+            frame = av.VideoFrame.from_ndarray(grey, "rgb24")
+            frame.time_base = stream.codec_context.time_base or 1 / rate
+            frame.pts = round(time / frame.time_base)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+class Folder:
+    """A study under construction. Its video `a` has 50 frames at 5 a second."""
+
+    def __init__(self, root):
+        self.root = root
+        write_video(root / "videos" / "a.mp4", np.arange(50) / 5)
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, np.ndarray):
+            Image.fromarray(content).save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self
+
+    def open(self):
+        from sparsesurg.study.folder import open_study
+
+        study = open_study(self.root)
+        return study, study.videos[0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "my étude")

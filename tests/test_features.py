@@ -1,0 +1,87 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from conftest import write_video
+
+from sparsesurg.errors import InputError
+from sparsesurg.pipeline import features as module
+from sparsesurg.pipeline.cache import Shelf, atomic
+from sparsesurg.pipeline.device import pick_device
+from sparsesurg.pipeline.features import Features
+
+FRAMES = np.arange(50)
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARSESURG_CACHE", str(tmp_path / "cache"))
+
+
+def encode(folder, encoder, size=32, exported="", frames=FRAMES):
+    study, video = folder.open()
+    store = Features(study, encoder, size, torch.device("cpu"), exported)
+    return store.prepare({video: frames}, *store.kinds), store.frames(video, frames), store
+
+
+def test_the_cache_is_keyed_by_content_and_settings(folder, encoder, fpn_encoder):
+    assert encode(folder, encoder, frames=FRAMES[::5])[0] == 10
+    assert encode(folder, encoder)[0] == 40
+    (folder.root / "videos/a.mp4").rename(folder.root / "videos/b.mp4")
+    assert encode(folder, encoder)[0] == 0
+    assert encode(folder, encoder, size=48)[0] == 50
+    assert encode(folder, fpn_encoder)[0] == 50
+    write_video(folder.root / "videos/b.mp4", np.arange(50) / 4)
+    assert encode(folder, encoder)[0] == 50
+
+
+def test_an_interrupted_run_resumes_with_the_same_result(folder, encoder, tmp_path, monkeypatch):
+    _, expected, _ = encode(folder, encoder)
+    shutil.rmtree(tmp_path / "cache")
+    put = Shelf.put
+
+    def interrupted(shelf, frames, values):
+        if frames[0] == module.CHUNK:
+            raise KeyboardInterrupt
+        put(shelf, frames, values)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Shelf, "put", interrupted)
+        encode(folder, encoder)
+    count, resumed, _ = encode(folder, encoder)
+    assert count == 50 - module.CHUNK
+    assert torch.equal(resumed, expected)
+
+
+def test_an_export_spares_a_colleague_the_encoding(folder, encoder, tmp_path):
+    _, expected, store = encode(folder, encoder)
+    store.export(tmp_path / "out")
+    shutil.rmtree(tmp_path / "cache")
+    count, found, _ = encode(folder, encoder, exported=str(tmp_path / "out"))
+    assert count == 0
+    assert torch.equal(found, expected)
+
+
+def test_a_failed_write_leaves_no_file(tmp_path):
+    with pytest.raises(OSError, match="full"), atomic(tmp_path / "new" / "entry") as partial:
+        partial.write_text("half")
+        raise OSError("the disk is full")
+    assert list((tmp_path / "new").iterdir()) == []
+
+
+def test_a_missing_encoder_names_the_cure(folder, tmp_path):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match="set `encoder` to a local copy"):
+        encode(folder, str(tmp_path / "empty"))
+
+
+@pytest.mark.parametrize(
+    ("gpus", "mps", "kind"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
+)
+def test_auto_takes_the_best_device_and_a_named_one_must_exist(monkeypatch, gpus, mps, kind):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert pick_device("auto").type == kind
+    with pytest.raises(InputError, match="no device 'cuda:1'"):
+        pick_device("cuda:1")

@@ -1,0 +1,53 @@
+import numpy as np
+
+from sparsesurg import defaults
+from sparsesurg.metrics.timelines import segments
+from sparsesurg.phantom.render import render_study
+from sparsesurg.study.check import inventory
+from sparsesurg.study.folder import open_study
+from sparsesurg.study.labels import class_names, presence, timeline
+from sparsesurg.study.masks import mask_files, read_mask, tool_ids
+from sparsesurg.study.regions import read_regions
+
+STUDY = open_study(defaults.STUDY)
+PHASES = {video: timeline(STUDY, video, "phase", video.sample(1)) for video in STUDY.videos}
+
+
+def test_it_is_small_and_has_every_kind_of_label():
+    assert sum(path.stat().st_size for path in STUDY.root.rglob("*")) < 10e6
+    table = inventory(STUDY)
+    assert len(table) >= 8
+    assert (table.groupby("split")[["phases", "steps", "tools", "masks", "regions"]].sum() > 0).all(
+        None
+    )
+
+
+def test_phases_are_skipped_repeated_and_interrupted():
+    orders = [[class_names(STUDY, "phase")[s[2]] for s in segments(p)] for p in PHASES.values()]
+    assert any("Suturing" not in order for order in orders)
+    assert any(len(set(order)) < len(order) for order in orders)
+    assert any(STUDY.out_of_body in order for order in orders)
+
+
+def test_the_clock_does_not_give_the_phase_away():
+    stretched = np.array([p[np.arange(100) * len(p) // 100] for p in PHASES.values()])
+    best = [np.bincount(moment).max() for moment in stretched.T]  # even when fitted on all eight
+    assert np.mean(best) / len(stretched) < 0.72
+
+
+def test_masks_regions_and_presence_agree():
+    video = STUDY.having("masks")[0]
+    for frame, path in mask_files(STUDY, video).items():
+        drawn = np.isin(tool_ids(STUDY), read_mask(STUDY, video, path))
+        assert (presence(STUDY, video, np.array([frame]))[0] == drawn).all()
+        outlined = {region.tool for region in read_regions(STUDY, video)[frame]}
+        assert outlined == set(np.array(class_names(STUDY, "tool"))[drawn])
+
+
+def test_the_renderer_draws_the_committed_study(tmp_path):
+    render_study(tmp_path / "again", operations=1)
+    again = open_study(tmp_path / "again")
+    (video,), committed = again.videos, STUDY.videos[0]
+    assert timeline(again, video, "phase", video.sample(1)).tolist() == PHASES[committed].tolist()
+    difference = next(video.read([200])).astype(int) - next(committed.read([200]))
+    assert np.abs(difference).mean() < 4
