@@ -1,0 +1,31 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+READY := .venv/installed
+
+.PHONY: all test lint lab notebooks
+
+all: $(READY)  ## Run the pipeline, then print the headline scores
+	@$(BIN)/dvc repro
+	@for report in runs/*/report; do \
+		echo; cat "$$report/summary.txt"; echo "Report: $(CURDIR)/$$report/index.html"; \
+	done
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks
+
+notebooks: $(READY)  ## Bring each .ipynb up to date with its .py
+	$(BIN)/jupytext --quiet --to ipynb --update notebooks/*.py
+
+$(READY): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@

@@ -1,0 +1,106 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Features
+#
+# **What does a frozen image encoder see in these videos?** The four papers all start from a
+# pretrained encoder, so it runs once, here, and they read its output from a cache.
+#
+# Expect about ten frames a second on two CPU cores. An interrupted run resumes where it stopped.
+
+# %%
+import numpy as np
+import torch
+
+from sparsesurg import defaults
+from sparsesurg.pipeline.device import pick_device
+from sparsesurg.pipeline.features import Features
+from sparsesurg.pipeline.run import Run
+from sparsesurg.pipeline.settings import Count, Positive
+from sparsesurg.study.border import find_crop, resize
+from sparsesurg.study.sampling import working_frames
+from sparsesurg.views.charts import heat
+from sparsesurg.views.pictures import examples, gallery
+from sparsesurg.views.theme import show
+
+# %% tags=["parameters"]
+study: str = defaults.STUDY
+out: str = defaults.scratch("features")
+device: str = "auto"  # CUDA, else MPS, else the CPU
+encoder: str = defaults.ENCODER  # a timm hub name, or a local model.safetensors
+image_size: Count = defaults.IMAGE_SIZE  # pixels a side
+sample_rate: Positive = defaults.SAMPLE_RATE  # frames a second; every image of an image folder
+
+# %% [markdown]
+# ## The study
+#
+# Every label file is read before any long work. The label columns count labelled frames.
+
+# %%
+run = Run("features", globals())
+run.device = pick_device(device)
+run.inventory.head(20)
+
+# %% [markdown]
+# ## Sample, crop, encode
+#
+# A video is decoded once, from start to end. We keep the frame that is on screen at each tick of
+# the clock, and any other that has a mask or a region. The endoscope's black border is cut off, and
+# the rest is stretched to a square. The encoder then gives three things:
+#
+# - one vector for the **frame**: a transformer's class token, or a convolutional network's average;
+# - a grid of **patch** vectors, kept if the study has labels that can use them;
+# - 16 **parts**, the k-means centres of the frame's patches, which are always kept.
+#
+# The cache is keyed by the video's bytes, the encoder and the size, so renaming or moving a study
+# costs nothing.
+
+# %%
+store = Features(run.study, encoder, image_size, run.device)
+wanted = {video: working_frames(run.study, video, sample_rate) for video in run.study.videos}
+encoded = store.prepare(wanted, *store.kinds)
+store.export(run.out)
+run.lap("encode")
+
+# %% [markdown]
+# ## What the encoder sees
+#
+# Below each crop, its patches (if kept) are painted by their first three principal components.
+# Things that the encoder tells apart get different colours, though it never saw a label.
+
+# %%
+video = max(wanted, key=lambda video: len(wanted[video]))
+pictures = examples(run.study, video, wanted[video], 5)
+rows = {
+    "frame": list(pictures.values()),
+    "crop": [find_crop(video).cut(picture, image_size) for picture in pictures.values()],
+}
+if pictures and "patches" in store.kinds:
+    patches = store.patches(video, np.array(list(pictures))).movedim(1, -1).cpu()  # (N, h, w, D)
+    components = patches @ torch.pca_lowrank(patches.flatten(0, 2), 3)[2]
+    components -= components.mean((0, 1, 2))
+    colours = (255 * (1.5 * components / components.std()).sigmoid()).byte().numpy()
+    rows["patches"] = [resize(grid, image_size, image_size) for grid in colours]
+show(gallery(f"{video.name} in {run.data}", rows, [f"frame {n}" for n in pictures]))
+
+# %% [markdown]
+# Stretches that look alike make bright blocks when each frame is compared with every other. The
+# phase notebooks look for those blocks.
+
+# %%
+vectors = store.frames(video, wanted[video][:: 1 + len(wanted[video]) // 200]).cpu()
+vectors = torch.nn.functional.normalize(vectors - vectors.mean(0))
+likeness = {video.name: vectors @ vectors.T}
+show(heat("Cosine similarity of frames", likeness, "sampled frame", "sampled frame"))
+
+# %%
+total = sum(map(len, wanted.values()))
+answer = f"{total} frames of {len(wanted)} videos are ready; {total - encoded} were in the cache."
+run.record("finished", answer)
+print(answer)

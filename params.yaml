@@ -1,0 +1,42 @@
+# What `dvc repro` runs. Try a change with: dvc exp run -S tasot.epochs=50
+
+# One line for each study. Its results go to runs/<name>/<notebook>.
+studies:
+  phantom: data/phantom
+
+profile: laptop  # or paper, on a GPU
+
+# Each section overrides the profile, and null leaves a setting as the profile has it. Any name in
+# a notebook's parameters cell can be added, here or with: dvc exp run -S +tasot.rho=0.2
+all:  # for every notebook that has the setting
+  device: null
+  encoder: null
+  image_size: null
+  sample_rate: null
+
+tasot:
+  seed: 0
+  clusters: null
+  epochs: null
+  balanced: null
+  beta: null
+
+timestamps:
+  seed: 0
+  clicks_per_segment: null
+  rounds: null
+  epochs: null
+  tau: null
+
+active_masks:
+  seed: 0
+  rounds: null
+  clips_per_round: null
+  alpha: null
+
+surgmint:
+  seed: 0
+  key_spacing: null
+  interpolated_weight: null
+  steps: null
+  causal: null

@@ -1,0 +1,225 @@
+"""The whole chain through DVC, at tiny settings, in a temporary copy of the project."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from imports import ROOT
+from PIL import Image
+
+from sparsesurg.errors import InputError
+from sparsesurg.phantom.render import render_study
+from sparsesurg.pipeline.runner import execute
+from sparsesurg.study.folder import open_study
+
+TINY = {
+    "tasot": {"epochs": 2, "starts": 1, "glances": 4},
+    "timestamps": {"epochs": 2, "rounds": 1, "layers": 2, "width": 8},
+    "active_masks": {"first_epochs": 1, "round_epochs": 1, "rounds": 2, "our_steps": 3},
+    "surgmint": {"fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64},
+}
+SCORED = {
+    "tasot": dict.fromkeys(("phase", "step"), "equal_split paper ours"),
+    "timestamps": {"phase_fill": "midpoint paper ours", "phase": "position paper ours"},
+    "active_masks": {"mask": "weak_only paper ours"},
+    "surgmint": {
+        "mask_fill": "copy paper ours",
+        **dict.fromkeys(("phase", "step"), "position paper ours"),
+        "anticipation": "constant paper",
+        **dict.fromkeys(("instrument", "action"), "commonest paper"),
+    },
+}
+PREDICTED = {("surgmint", "mask_fill"): {"op03", "op04"}, ("timestamps", "phase"): {"op04"}}
+
+
+def shell(project, *command):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"PATH": path}
+    done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def run(project, notebook, study, out, **settings):
+    execute(notebook, "laptop", project / "params.yaml", {"study": study, "out": out, **settings})
+    return json.loads((out / "run.json").read_text())
+
+
+def files(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, encoder, fpn_encoder):
+    root = tmp_path_factory.mktemp("project")
+    skipped = shutil.ignore_patterns("__pycache__", "*.mp4")
+    for name in ("lib", "notebooks", "profiles"):
+        shutil.copytree(ROOT / name, root / name, ignore=skipped)
+    (root / ".dvc").mkdir()
+    for name in (
+        "data.dvc",
+        "dvc.yaml",
+        ".dvcignore",
+        ".gitignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+    ):
+        shutil.copy(ROOT / name, root / name)
+    shutil.rmtree(root / "lib/sparsesurg/phantom/study")
+    render_study(root / "lib/sparsesurg/phantom/study", operations=4, pace=0.05)
+    params = yaml.safe_load((ROOT / "params.yaml").read_text())
+    params["all"] |= {"encoder": encoder, "image_size": 64, "device": "cpu"}
+    params |= {name: params[name] | tiny for name, tiny in TINY.items()}
+    params["active_masks"]["crf_size"], params["surgmint"]["fpn_encoder"] = 16, fpn_encoder
+    (root / "params.yaml").write_text(
+        yaml.safe_dump(params | {"studies": {"phantom": "data/phantom"}})
+    )
+    shell(root, "git", "init")
+    shell(root, "git", "config", "user.name", "test")
+    shell(root, "git", "config", "user.email", "test@example.org")
+    shell(root, "dvc", "repro")
+    shell(root, "git", "add", "--all")
+    shell(root, "git", "commit", "--no-gpg-sign", "-m", "Run the chain")
+    return root
+
+
+@pytest.mark.parametrize("name", SCORED)
+def test_a_run_leaves_its_scores_beside_a_baseline_and_every_videos_predictions(project, name):
+    out = project / "runs/phantom" / name
+    scores, record = pd.read_csv(out / "scores.csv"), json.loads((out / "run.json").read_text())
+    assert " ".join(scores) == "task method variant seed class metric value low high"
+    assert record["status"] == "finished"
+    assert "synthetic" in record["data"]
+    assert TINY[name].items() <= record["settings"].items()
+    assert scores.value.between(0, 1.5).all()
+    metrics = json.loads((out / "metrics.json").read_text())
+    for task, methods in SCORED[name].items():
+        assert set(metrics[task]) >= set(methods.split())
+        for method in methods.split():
+            predicted = {path.stem for path in (out / "predictions" / task / method).iterdir()}
+            assert predicted == PREDICTED.get((name, task), {"op01", "op02", "op03", "op04"})
+
+
+def test_masks_have_the_source_size_and_a_key_keeps_its_own(project):
+    study, out = open_study(project / "data/phantom"), project / "runs/phantom"
+    video = study.having("masks")[-1]
+    filled = out / "surgmint/predictions/mask_fill/ours" / video.name
+    assert sorted(int(path.stem) for path in filled.iterdir()) == video.frames.tolist()
+    key = Image.open(study.labels["masks"][video] / "8.png")
+    assert np.array_equal(Image.open(filled / "8.png"), key)
+    assert Image.open(out / "active_masks/predictions/mask/ours/op01/4.png").size == key.size
+
+
+def test_the_report_is_linked_and_needs_no_network(project):
+    report = project / "runs/phantom/report"
+    pages = list(report.rglob("*.html"))
+    assert {page.stem for page in pages} == {"index", "features", *SCORED}
+    for page in pages:
+        html = page.read_text()
+        links = re.findall(r"<(?:a|script) [^>]*?(?:href|src)=['\"]([^'\"]+)", html)
+        assert len(links) >= 8
+        assert all((page.parent / link).is_file() for link in links)
+        assert "data-figure" in html
+        assert "synthetic" in html
+        assert ("<math" in html) == (page.stem in SCORED)
+
+
+def test_dvc_shows_metrics_and_plots_and_an_edit_outdates_one_paper(project):
+    assert json.loads(shell(project, "dvc", "status", "--json")) == {}
+    assert "phase_fill.ours.accuracy" in shell(project, "dvc", "metrics", "show", "--md")
+    shell(project, "dvc", "plots", "show")
+    assert "mask_fill tool_iou: copy" in (project / "dvc_plots/index.html").read_text()
+    with (project / "notebooks/timestamps.py").open("a") as notebook:
+        notebook.write("# edited\n")
+    assert list(json.loads(shell(project, "dvc", "status", "--json"))) == ["timestamps@phantom"]
+    shell(project, "git", "checkout", "notebooks")
+
+
+def test_an_experiment_in_a_copy_takes_a_setting_and_that_copys_lib(project):
+    kernel = project / "lib/sparsesurg/metrics/matching.py"
+    kernel.write_text(kernel.read_text() + "\nlegacy_f1 = lambda *_: 0.125\n")
+    shell(project, "dvc", "exp", "run", "--temp", "-n", "two", "-S", "tasot.clusters=2", "tasot")
+    shell(project, "dvc", "exp", "apply", "two")
+    out = project / "runs/phantom/tasot"
+    assert set(pd.read_csv(out / "predictions/phase/equal_split/op01.csv").label) == {0, 1}
+    assert set(pd.read_csv(out / "scores.csv").query("metric == 'legacy_f1'").value) == {0.125}
+    shell(project, "git", "reset", "--hard")
+    shell(project, "dvc", "checkout")
+
+
+@pytest.fixture(scope="module")
+def relabelled(project, tmp_path_factory):
+    """The same study, except that its test patient has another patient's labels."""
+    study = shutil.copytree(project / "data/phantom", tmp_path_factory.mktemp("other") / "phantom")
+    (study / "phases/op04.csv").write_text("time,phase\n0,Suturing\n9,Exposure")
+    (study / "steps/op04.csv").write_text("time,step\n0,Trim\n9,Lift")
+    (study / "tools/op04.csv").write_text("time,Hook,Clipper\n0,0,1")
+    for path in (study / "masks/op04").iterdir():
+        Image.open(path).rotate(180).save(path)
+    regions = json.loads((study / "regions/op04.json").read_text())
+    regions["annotations"] = regions["annotations"][::2]
+    (study / "regions/op04.json").write_text(json.dumps(regions))
+    return study
+
+
+@pytest.mark.parametrize("name", SCORED)
+def test_test_labels_change_the_scores_but_not_the_model(project, relabelled, tmp_path, name):
+    run(project, name, relabelled, tmp_path)
+    first, second = files(project / "runs/phantom" / name), files(tmp_path)
+    assert first["model.safetensors"] == second["model.safetensors"]
+    assert first["scores.csv"] != second["scores.csv"]
+    recognised = [path for path in first if path.startswith("predictions") and "_fill" not in path]
+    assert recognised
+    assert all(first[path] == second[path] for path in recognised)
+
+
+@pytest.fixture(scope="module")
+def unlabelled(project, tmp_path_factory):
+    study = tmp_path_factory.mktemp("unlabelled")
+    shutil.copy(project / "data/phantom/videos/op04.mp4", study / "new.mp4")
+    return study
+
+
+@pytest.mark.parametrize("name", SCORED)
+def test_a_checkpoint_labels_a_new_video_as_its_run_did(project, unlabelled, tmp_path, name):
+    earlier = project / "runs/phantom" / name
+    run(project, name, unlabelled, tmp_path, checkpoint=earlier)
+    before, after = files(earlier / "predictions"), files(tmp_path / "predictions")
+    assert after
+    assert after == {
+        p.replace("op04", "new"): v for p, v in before.items() if "op04" in p and "_fill" not in p
+    }
+
+
+def test_without_labels_tasot_runs_and_the_others_say_what_to_add(project, unlabelled, tmp_path):
+    assert run(project, "tasot", unlabelled, tmp_path / "tasot")["status"] == "finished"
+    assert pd.read_csv(tmp_path / "tasot/predictions/phase/ours/new.csv").label.between(0, 6).all()
+    cures = {"timestamps": "timestamps/", "active_masks": "tools/", "surgmint": "masks/"}
+    for name, cure in cures.items():
+        record = run(project, name, unlabelled, tmp_path / name)
+        assert (record["status"], cure in record["note"]) == ("skipped", True)
+    run(project, "report", unlabelled, tmp_path / "report")
+    assert (tmp_path / "report/index.html").read_text().count("Skipped") == 3
+
+
+def test_a_refused_run_costs_no_earlier_result(project, unlabelled, tmp_path):
+    out = shutil.copytree(project / "runs/phantom/tasot", tmp_path / "out")
+    before = files(out)
+    with pytest.raises(InputError, match="was trained with image_size 64, not 32"):
+        run(
+            project,
+            "tasot",
+            unlabelled,
+            out,
+            checkpoint=project / "runs/phantom/tasot",
+            image_size=32,
+        )
+    assert files(out) == before

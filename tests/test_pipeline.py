@@ -1,0 +1,99 @@
+"""What can be known about the notebooks and dvc.yaml without running them."""
+
+import re
+
+import jupytext
+import nbformat
+import pytest
+import yaml
+from imports import LIB, ROOT, imported, needed
+from papermill import inspect_notebook
+
+from sparsesurg.errors import InputError
+from sparsesurg.pipeline.outputs import claim
+from sparsesurg.pipeline.runner import settings_in
+from sparsesurg.pipeline.settings import checked, declared
+
+NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.py"))
+PAPERS = ["tasot", "timestamps", "active_masks", "surgmint"]
+STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_the_ipynb_is_its_py_without_outputs(name):
+    source = jupytext.read(ROOT / "notebooks" / f"{name}.py")
+    paired = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
+    cells = [[(c.source, c.metadata.get("tags")) for c in nb.cells] for nb in (source, paired)]
+    assert cells[0] == cells[1], "run `make notebooks`"
+    assert not any(cell.get("outputs") for cell in paired.cells)
+    assert set(inspect_notebook(ROOT / "notebooks" / f"{name}.ipynb")) == set(declared(name))
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_every_paper_takes_the_common_parameters(name):
+    assert declared(name).keys() >= {"study", "out", "seed", "device", "checkpoint", "start_from"}
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_depends_on_exactly_what_it_imports(name):
+    files = needed(ROOT / "notebooks" / f"{name}.py", LIB / "sparsesurg/pipeline/cli.py")
+    listed = {dep for dep in STAGES[name]["do"]["deps"] if dep.endswith(".py")}
+    assert listed == {str(path.relative_to(ROOT)) for path in files}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "paper"), list(zip(("transport", "diffusion", "crf", "warp"), PAPERS, strict=True))
+)
+def test_a_papers_kernel_reruns_that_paper_alone(kernel, paper):
+    path = f"lib/sparsesurg/kernels/{kernel}.py"
+    assert [name for name, stage in STAGES.items() if path in stage["do"]["deps"]] == [paper]
+
+
+def test_kernels_import_nothing_of_ours():
+    kernels = list((LIB / "sparsesurg/kernels").glob("*.py"))
+    assert kernels
+    assert not any(map(imported, kernels))
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted((ROOT / "profiles").glob("*.yaml")), ROOT / "params.yaml"]
+)
+def test_profiles_and_params_name_real_settings(path):
+    for name in NOTEBOOKS:
+        assert set((yaml.safe_load(path.read_text()) or {}).get(name, {})) <= set(declared(name))
+        checked(name, settings_in(path, name))
+
+
+def test_text_becomes_the_declared_type():
+    given = {"balanced": "false", "learning_rate": "1e-4", "epochs": "3", "out": 2024}
+    typed = {"balanced": False, "learning_rate": 1e-4, "epochs": 3, "out": "2024"}
+    assert checked("tasot", given) == typed
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"epochs": "many"}, "epochs=many"),
+        ({"epochs": 0}, "greater than or equal to 1"),
+        ({"beta": "nan"}, "beta=nan"),
+    ],
+)
+def test_a_bad_setting_is_refused(given, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        checked("tasot", given)
+
+
+def test_a_run_never_writes_over_a_study_or_somebodys_files(tmp_path):
+    (tmp_path / "mine" / "predictions").mkdir(parents=True)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "run.json").write_text('{"notebook": "surgmint"}')
+    for out, message in [
+        ("study/runs", "inside the study"),
+        ("mine", "not from a run"),
+        ("other", "holds a run of surgmint"),
+        ("earlier", "overwrite its checkpoint"),
+    ]:
+        places = {"study": "study", "out": out, "checkpoint": "earlier"}
+        with pytest.raises(InputError, match=message):
+            claim("tasot", {name: tmp_path / place for name, place in places.items()})
