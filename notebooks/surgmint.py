@@ -23,7 +23,8 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, pad, smooth_l1_loss
+from torch.nn.functional import avg_pool3d, normalize, pad, smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits as bce
 from torch.nn.utils.rnn import pad_sequence
 
 from sparsesurg import defaults
@@ -78,8 +79,9 @@ mask_size: Count = 128  # pixels a side, for the flow and the FPN
 fpn_encoder: str = "timm/resnet18.a1_in1k"
 fpn_width: Count = 32
 fpn_keys: Count = 600  # the most key frames that it trains on
-fpn_steps: Count = 160
+fpn_steps: Count = 200
 fpn_batch: Count = 8
+fpn_rate: Positive = 8e-3
 
 # Region proposals
 proposer: str = "small"  # or a pretrained Mask2Former
@@ -127,7 +129,7 @@ training = [v for v in videos if run.trains and v.split == "train" and v.patient
 scored = [v for v in run.unseen(videos) if v.patient in held or not run.trains]
 teachers = {task: [v for v in own if v in training] for task, own in labelled.items()}
 tasks = run.model.recall("tasks", [task for task in teachers if teachers[task]])
-if run.trains and not any(teachers[task] for task in tasks):
+if run.trains and not any([*teachers.values(), labelled["mask_fill"]]):
     run.skip(
         "Add key-frame masks as `masks/<video>/<frame>.png`, a timeline as `phases/<video>.csv` or "
         "`steps/<video>.csv`, or instruments as `regions/<video>.json`, for a training video."
@@ -188,15 +190,16 @@ def track(pictures: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
 
 
 # %%
-def lessons(video: Video, own: list[int]) -> Iterator[tuple[Tensor, Tensor, bool]]:
-    """(picture, c·W or Y in 255ths, whether it is a key), for these keys and as many neighbours."""
+def lessons(video: Video, known: list[int], every: int) -> Iterator[tuple[Tensor, Tensor, bool]]:
+    """(picture, c·W or Y in 255ths, whether it is a key), for some keys and as many neighbours."""
+    own = known[::every]
     for frame, picture in zip(own, video.read(own), strict=True):
         square = torch.from_numpy(resize(picture, mask_size, mask_size)).movedim(-1, 0)
         yield square, (255 * key_chances(video, frame)).byte().cpu(), True
-    reach = max(1, round(np.median(np.diff(keys[video]) if len(keys[video]) > 1 else 2) / 2))
+    reach = max(1, round(np.median(np.diff(known) if len(known) > 1 else 2) / 2))
     nearby = video.frames.searchsorted(own + run.rng.integers(-reach, reach + 1, len(own)))
     nearby = video.frames[nearby.clip(max=len(video.frames) - 1)]
-    for stretch in stretches(video, keys[video], nearby, mask_size, run.device):
+    for stretch in stretches(video, known, nearby, mask_size, run.device):
         warped, confidence = nearest(stretch, carry(video, stretch))
         for picture, target in zip(stretch.pictures, 255 * confidence * warped, strict=True):
             yield picture.cpu(), target.byte().cpu(), False
@@ -233,15 +236,24 @@ def fpn_loss(done: float) -> Tensor:
     return paid[:n].sum() / mass[:n].sum() + (1 - dice).mean() + min(1, 5 * done) * consistency
 
 
+# %% [markdown]
+# Scoring needs masks that no method saw: those that `key_spacing` hides or, without it, every second
+# mask of a held-out patient. The other keys are this task's input, held out or not, so the segmenter
+# learns from them. Nothing in part two uses the segmenter.
+
+# %%
 losses = {}
-if "mask_fill" in tasks:
+filled = labelled["mask_fill"] if run.trains or run.model.holds("fpn") else []
+given = {v: keys[v][::2] if v in scored and not key_spacing else keys[v] for v in filled}
+met = run.model.tally("mask patients", [video.patient for video in filled if run.trains])
+if filled or run.model.holds("fpn"):
     segmenter = run.model.restore("fpn", FPN(fpn_encoder, len(classes), fpn_width))
     run.model.keep(fpn=segmenter.to(run.device).eval())
-if "mask_fill" in tasks and teachers["mask_fill"]:
-    every = 1 + (sum(len(keys[video]) for video in teachers["mask_fill"]) - 1) // fpn_keys
-    pool = [one for video in teachers["mask_fill"] for one in lessons(video, keys[video][::every])]
+if filled and run.trains:
+    every = 1 + (sum(map(len, given.values())) - 1) // fpn_keys
+    pool = [one for video in filled for one in lessons(video, given[video], every)]
     on_keys, neighbours = ([one[:2] for one in pool if one[2] is kind] for kind in (True, False))
-    losses["FPN"] = descend(segmenter, fpn_loss, fpn_steps, 2e-3, "FPN")
+    losses["FPN"] = descend(segmenter, fpn_loss, fpn_steps, fpn_rate, "FPN")
     del pool, on_keys, neighbours
 run.lap("fpn")
 
@@ -252,29 +264,29 @@ run.lap("fpn")
 #
 # $$P = c \, W + (1 - c) \, S. \qquad (3)$$
 #
-# > **Ours.** The nearest key is only half of what is known. We warp from the keys on **both** sides,
-# > weighting each pixel by its confidence over its distance in time. And the segmenter multiplies
-# > that estimate rather than replacing it, so it can move an outline but hardly invent a tool that
-# > neither key shows.
+# > **Ours.** The nearest key is only half of what is known. We warp from the keys on **both**
+# > sides, weighting each by its confidence over its distance in time. The confidence is smoothed,
+# > since single pixels pass the check by luck. And the segmenter may move an outline, but hardly
+# > invent a class that neither key shows.
 
 
 # %%
+def fuse_ours(video: Video, stretch: Stretch, carried: list[tuple], seen: Tensor) -> Tensor:
+    warped, confidence = (torch.stack(part) for part in zip(*carried, strict=True))  # (keys, N, …)
+    confidence = avg_pool3d(confidence, (1, 7, 7), 1, (0, 3, 3), count_include_pad=False)
+    weights = normalize((confidence + 0.05) / stretch.distances.T[..., None, None, None], 1, 0)
+    in_keys = sum(key_chances(video, key).amax((1, 2), True) for key in stretch.keys).clamp(max=1)
+    seen = normalize(seen * (in_keys + 0.02), p=1)
+    return seen.lerp((weights * warped).sum(0), (weights * confidence).sum(0))
+
+
 @torch.no_grad()
 def fuse(video: Video, stretch: Stretch) -> dict[str, Tensor]:
-    """Each method's (N, J, S, S) class scores, and the paper's confidence."""
+    """Each method's (N, J, S, S) class chances, and the paper's confidence."""
     carried, seen = carry(video, stretch), segmenter(stretch.pictures).softmax(1)
     warped, confidence = nearest(stretch, carried)
-    distances = stretch.distances.T[..., None, None, None]
-    weights = [(c + 0.05) / d for (_, c), d in zip(carried, distances, strict=True)]
-    both = sum(w * mask for w, (mask, _) in zip(weights, carried, strict=True)) / sum(weights)
-    in_keys = sum(key_chances(video, key).amax((1, 2), True) for key in stretch.keys).clamp(max=1)
-    return {
-        "warp": warped,
-        "fpn": seen,
-        "paper": seen.lerp(warped, confidence),
-        "ours": (both + 0.1 * in_keys + 1e-3) * (seen + 0.05),
-        "confidence": confidence,
-    }
+    paper, ours = seen.lerp(warped, confidence), fuse_ours(video, stretch, carried, seen)
+    return {"warp": warped, "fpn": seen, "paper": paper, "ours": ours, "confidence": confidence}
 
 
 def fill(video: Video, own: list[int], targets: Iterable[int], *methods: str) -> Iterator[tuple]:
@@ -292,7 +304,6 @@ def fill(video: Video, own: list[int], targets: Iterable[int], *methods: str) ->
 # Every frame of a video with keys gets a mask, and a key keeps its own.
 
 # %%
-filled = labelled["mask_fill"] if "mask_fill" in tasks else []
 for video in progress(filled, "fill videos"):
     for frame, method, mask in fill(video, keys[video], video.frames, "paper", "ours"):
         run.predictions.mask("mask_fill", method, video, frame, mask)
@@ -302,12 +313,11 @@ for video in progress(filled, "fill videos"):
 run.lap("fill")
 
 # %% [markdown]
-# Scoring needs masks that the methods did not see: those that `key_spacing` hid, or else every
-# second mask, hidden for this cell alone. Only held-out patients are scored.
+# For the scores, the held-out patients' hidden masks are filled in from the others.
 
 # %%
 tools, results = mask_tools(run.study), {}
-given = {v: keys[v] if key_spacing else keys[v][::2] for v in filled if v in scored}
+given = {v: own for v, own in given.items() if v in scored and v.patient not in met}
 for video, own in given.items():
     for frame, method, mask in fill(video, own, masks[video], "warp", "fpn", "paper", "ours"):
         scores = mask_scores(true_mask(video, frame), mask, tools)
@@ -549,7 +559,7 @@ def task_loss(task: str, logits: Tensor, target: Tensor, weights: Tensor) -> Ten
             0.1 * (weights * -(target * logits.log_softmax(1)).sum(1)).sum() / max(len(target), 1)
         )
     if task == "action":
-        paid = binary_cross_entropy_with_logits(logits, target.clamp(min=0), reduction="none")
+        paid = bce(logits, target.clamp(min=0), reduction="none")
         return mean_over(weights[:, None] * paid, target >= 0)
     if task == "anticipation":
         logits, r = logits.unflatten(1, (-1, 4)), target.nan_to_num().float() / horizon
@@ -624,7 +634,7 @@ run.lap("predict")
 #
 # > **Ours.** The paper judges each clip alone, so its timeline flickers. A recorded operation can be
 # > read whole: we pass the same chances through a hidden Markov model of the training videos' order
-# > and durations. That looks at the future; an excerpt is left as it is.
+# > and durations. That looks at the future.
 
 # %%
 for task in [task for task in ("phase", "step") if task in heads]:
@@ -634,9 +644,10 @@ for task in [task for task in ("phase", "step") if task in heads]:
     chances = {"position": {}, "paper": {v: logits[v][task].softmax(1) for v in videos}, "ours": {}}
     for video, paper in chances["paper"].items():
         elapsed = torch.from_numpy(times[video] / max(times[video][-1], 1))
-        support = (paper + 0.01).log() * min(1, 100 / len(paper))  # neighbours aren't independent
+        support = ((paper + 0.01) / (workflow.shares + 0.01)).log()
+        support *= min(1, 100 / len(paper))  # neighbouring clips are not independent
         chances["position"][video] = workflow.by_position(elapsed)
-        chances["ours"][video] = workflow.decode(support) if video.whole else paper
+        chances["ours"][video] = workflow.decode(support)
     drawn = {video.name: (times[video], {"truth": truth[task][video]}) for video in judged[task]}
     for method, own in chances.items():
         for video in videos:

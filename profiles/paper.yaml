@@ -20,6 +20,7 @@ surgmint:
   fpn_keys: 3000
   fpn_steps: 10000
   fpn_batch: 16
+  fpn_rate: 0.001
   proposer: facebook/mask2former-swin-large-coco-instance
   proposer_steps: 10000
   proposer_rate: 0.0001

@@ -1,5 +1,6 @@
 """A light segmenter: a feature pyramid on a pretrained convolutional encoder."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -8,11 +9,11 @@ from sparsesurg.models.weights import timm_model
 
 
 class FPN(nn.Module):
-    """Each of the encoder's four last scales is projected, and added to the one above it."""
+    """The encoder's maps at strides 16, 8 and 4 are each projected, and added to the next."""
 
     def __init__(self, backbone: str, classes: int, width: int) -> None:
         super().__init__()
-        scales = (-4, -3, -2, -1)
+        scales = (1, 2, 3)
         self.encoder = timm_model(backbone, "fpn_encoder", features_only=True, out_indices=scales)
         self.normalise = Normalise(*(self.encoder.pretrained_cfg[name] for name in ("mean", "std")))
         channels = self.encoder.feature_info.channels()
@@ -23,6 +24,7 @@ class FPN(nn.Module):
             nn.ReLU(),
             nn.Conv2d(width, classes, 1),
         )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, 3, H, W) pictures in 0–255 to (N, classes, H, W) logits."""

@@ -1,7 +1,7 @@
 """model.safetensors: a run's networks, with what is needed to use them safely again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,7 +26,6 @@ class Checkpoint:
         if settings["checkpoint"] and settings["start_from"]:
             raise InputError("Set checkpoint (to predict) or start_from (to fine-tune), not both.")
         self.source = settings["checkpoint"] or settings["start_from"]
-        self.patients: set[str] = set()  # whose labels the earlier model has seen
         self._networks: dict[str, nn.Module] = {}
         self._weights: dict[str, Tensor] = {}
         self._facts: dict[str, Any] = {}
@@ -38,6 +37,12 @@ class Checkpoint:
     def recall(self, name: str, value: T) -> T:
         """The earlier model's value of something that shaped it, or else this one."""
         return self._facts.setdefault(name, value)
+
+    def tally(self, name: str, more: Iterable[str]) -> list[str]:
+        """The earlier model's list, which the saved one extends by `more`."""
+        earlier = self._facts.get(name, [])
+        self._facts[name] = sorted({*earlier, *more})
+        return earlier
 
     def agree(self, name: str, value: T) -> T:
         """Settle a fact, such as a class list. An empty one gives way to the earlier model's."""
@@ -67,15 +72,14 @@ class Checkpoint:
         """Choose the networks to save."""
         self._networks |= networks
 
-    def save(self, out: Path, patients: set[str]) -> None:
-        """Write the kept networks, and the patients whose labels taught them."""
+    def save(self, out: Path) -> None:
+        """Write the kept networks and the facts."""
         tensors = {
             f"{name}/{key}": tensor.detach().cpu().contiguous().clone()
             for name, network in self._networks.items()
             for key, tensor in network.state_dict().items()
         }
         about = {"format": FORMAT, "facts": self._facts}
-        about["patients"] = sorted(self.patients | patients)
         with atomic(out / FILE) as partial:
             save_file(tensors, partial, {"sparsesurg": json.dumps(about)})
 
@@ -91,4 +95,4 @@ class Checkpoint:
             raise InputError(f"{source / FILE} can't be read: {error}") from error
         if about["format"] > FORMAT:
             raise InputError(f"{source / FILE} is from a newer sparsesurg. Upgrade to read it.")
-        self._facts, self.patients = about["facts"], set(about["patients"])
+        self._facts = about["facts"]

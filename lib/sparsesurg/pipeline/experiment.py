@@ -29,6 +29,7 @@ class Experiment(Run):
             self.study, given["encoder"], given["image_size"], self.device, given["features"]
         )
         self.model = Checkpoint(self.notebook, given, self.features.identity)
+        self._taught_by = self.model.tally("patients", [])
         self.trains = not given["checkpoint"]
         self.scores = Scoreboard(given["seed"])
         self.rng = np.random.default_rng(given["seed"])
@@ -41,7 +42,7 @@ class Experiment(Run):
 
     def unseen(self, videos: Sequence[Video]) -> list[Video]:
         """The videos whose patients gave no label to `checkpoint` or `start_from`."""
-        return [video for video in videos if video.patient not in self.model.patients]
+        return [video for video in videos if video.patient not in self._taught_by]
 
     def folds(self, learnable: Sequence[Video], scorable: Sequence[Video]) -> list[Fold]:
         """Who learns and who is scored. A checkpoint is scored on every patient new to it."""
@@ -66,7 +67,8 @@ class Experiment(Run):
 
     def _write(self, taught_by: Sequence[Video]) -> None:
         (self.out / "predictions").mkdir(exist_ok=True)
-        self.model.save(self.out, {video.patient for video in taught_by})
+        self.model.tally("patients", (video.patient for video in taught_by))
+        self.model.save(self.out)
         self.scores.table().to_csv(self.out / "scores.csv", index=False)
         metrics: dict[str, dict[str, dict[str, float]]] = {}
         bars = ["score,value"]
