@@ -1,9 +1,11 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+STUDY ?= lib/sparsesurg/phantom/study
+SEEDS ?= 5
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: all test lint lab notebooks
+.PHONY: all test lint lab experiments notebooks
 
 all: $(READY)  ## Run the pipeline, then print the headline scores
 	@$(BIN)/dvc repro
@@ -21,6 +23,9 @@ lint: $(READY)
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks
+
+experiments: $(READY)  ## Ablations over several seeds, on STUDY; resumable
+	$(BIN)/sparsesurg experiments experiments.yaml --seeds $(SEEDS) --study "$(STUDY)" --out runs/experiments
 
 notebooks: $(READY)  ## Bring each .ipynb up to date with its .py
 	$(BIN)/jupytext --quiet --to ipynb --update notebooks/*.py

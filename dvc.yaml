@@ -14,6 +14,7 @@ stages:
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/kernels/parts.py
+        - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/pipeline/cache.py
@@ -25,6 +26,7 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -51,11 +53,18 @@ stages:
       cmd: >-
         sparsesurg run tasot --study "${item}" --out "runs/${key}/tasot"
         --profile ${profile} --params params.yaml --set "features=runs/${key}/features"
+        --set "state=state/${key}"
       deps:
         - ${item}
+        - state
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/tasot.py
+        - lib/sparsesurg/captioning/features.py
+        - lib/sparsesurg/captioning/local.py
+        - lib/sparsesurg/captioning/remote.py
+        - lib/sparsesurg/captioning/videos.py
+        - lib/sparsesurg/captioning/window.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/kernels/discriminant.py
@@ -63,6 +72,7 @@ stages:
         - lib/sparsesurg/kernels/ordered.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/transport.py
+        - lib/sparsesurg/metrics/clusters.py
         - lib/sparsesurg/metrics/matching.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
@@ -76,12 +86,14 @@ stages:
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
+        - lib/sparsesurg/pipeline/naming.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
         - lib/sparsesurg/pipeline/progress.py
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -93,6 +105,7 @@ stages:
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
+        - lib/sparsesurg/views/naming.py
         - lib/sparsesurg/views/pictures.py
         - lib/sparsesurg/views/theme.py
         - lib/sparsesurg/views/timelines.py
@@ -105,6 +118,9 @@ stages:
         - runs/${key}/tasot/scores.csv
         - runs/${key}/tasot/predictions
         - runs/${key}/tasot/model.safetensors
+        - runs/${key}/tasot/captions
+        - runs/${key}/tasot/timelines
+        - runs/${key}/tasot/cluster_names.yaml
       metrics:
         - runs/${key}/tasot/metrics.json
       plots:
@@ -151,6 +167,7 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -216,6 +233,7 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -291,6 +309,7 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -347,6 +366,7 @@ stages:
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/cli.py
         - lib/sparsesurg/pipeline/outputs.py
@@ -354,6 +374,7 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/folder.py

@@ -20,6 +20,7 @@ tasot:
   epochs: null
   balanced: null
   beta: null
+  captioner: null
 
 timestamps:
   seed: 0

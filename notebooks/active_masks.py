@@ -40,7 +40,7 @@ from sparsesurg.study.labels import class_names
 from sparsesurg.study.masks import IGNORE, mask_files, read_mask, tool_ids
 from sparsesurg.study.sampling import working_frames
 from sparsesurg.study.video import Video
-from sparsesurg.views.charts import counts, curves, score_bars
+from sparsesurg.views.charts import counts, curves, heat, score_bars
 from sparsesurg.views.pictures import examples, gallery, glow, overlay
 from sparsesurg.views.theme import show
 
@@ -161,8 +161,8 @@ def patches(clip: Clip) -> Tensor:
 # Whatever nobody annotated is $-1$ in $y$ or $M$, and costs nothing.
 #
 # > **Our choice.** The paper gives neither term's form. The mask term is summed over a frame's
-# > patches, then averaged over frames and tools. Averaged over the patches too, it would be so small
-# > at the paper's $\alpha$ that corrections changed nothing.
+# > patches, then averaged over frames and tools. Averaged over the patches too, it would be so
+# > small at the paper's $\alpha$ that corrections changed nothing.
 
 
 # %%
@@ -325,6 +325,17 @@ def refine(chances: Tensor, picture: Tensor) -> Tensor:
     return chances.index_put((alive,), logits.sigmoid())
 
 
+# %% [markdown]
+# On a toy, a round and blurred guess snaps to the bright bar that it mostly lies on.
+
+# %%
+y, x = torch.meshgrid(*[torch.linspace(-1, 1, crf_size)] * 2, indexing="ij")
+bar, guess = ((y - x / 3).abs() < 0.25).float(), 0.35 + 0.6 * (-8 * (x**2 / 4 + y**2)).exp()
+panels = {"picture": bar, "p": guess, "Q": refine(guess[None], 255 * bar.expand(3, -1, -1))[0]}
+show(heat("The CRF on a toy", panels, "x", "y"))
+
+
+# %%
 def to_mask(video: Video, chances: Tensor) -> np.ndarray:
     """Each source pixel's likeliest tool, or 0 where none passes one half."""
     alive = (chances.amax((1, 2)) > 0.5).cpu().numpy()
@@ -470,8 +481,8 @@ run.scores.overview("mask")
 
 # %% [markdown]
 # **Reported, on other data.** With DINOv3 and 6,100 Cholec80 clips, the paper reports a mean CorLoc
-# of 0.42 after 14 corrected clips and 0.43 after 70 ($\alpha = 0.1$), at an overlap that it does not
-# state, and a late IoU of 0.22 to 0.23 ($\alpha = 0.01$).
+# of 0.42 after 14 corrected clips and 0.43 after 70 ($\alpha = 0.1$), at an overlap that it does
+# not state, and a late IoU of 0.22 to 0.23 ($\alpha = 0.01$).
 #
 # ## Where we depart from the paper
 #

@@ -17,11 +17,9 @@
 import json
 from pathlib import Path
 
-import pandas as pd
-
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
-from sparsesurg.metrics.scoreboard import headline
+from sparsesurg.metrics.scoreboard import headline, read_scores
 from sparsesurg.pipeline.outputs import read_record, summary
 from sparsesurg.pipeline.run import Run
 from sparsesurg.views.charts import score_bars
@@ -69,7 +67,7 @@ def section(name: str) -> str:
         return MARKDOWN.render(f"{text}**Skipped.** {record['note']}")
     html = MARKDOWN.render(f"{text}{literal(record['note'])} ({record['seconds']:.0f} s)")
     if path.is_file():
-        scores = headline(pd.read_csv(path).fillna({"class": "", "variant": ""}))
+        scores = headline(read_scores(path.parent))
         tasks = [task for task in scores.task.unique() if task != "anticipation"]  # in minutes
         if figure := score_bars(scores, record["data"], *tasks):
             html += figure_html(json.loads(figure.to_json()))

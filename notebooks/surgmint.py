@@ -53,7 +53,7 @@ from sparsesurg.study.regions import Region
 from sparsesurg.study.sampling import working_frames
 from sparsesurg.study.splits import held_out_patients
 from sparsesurg.study.video import Video
-from sparsesurg.views.charts import curves, score_bars
+from sparsesurg.views.charts import curves, heat, score_bars
 from sparsesurg.views.pictures import boxed, examples, gallery, glow, overlay
 from sparsesurg.views.theme import show
 from sparsesurg.views.timelines import browse
@@ -180,6 +180,26 @@ def track(pictures: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
 
 
 # %% [markdown]
+# On a toy, a textured square moves to the right over a still background. Its mask follows, and the
+# confidence falls where the square has uncovered something that the key never showed.
+
+# %%
+y, x = torch.meshgrid(
+    *[torch.arange(mask_size, device=run.device) * 40 / mask_size] * 2, indexing="ij"
+)
+square, shift = ((x - 16).abs() < 8) & ((y - 20).abs() < 8), mask_size // 16
+still, texture = 60 + 40 * (0.9 * x).sin() * (0.7 * y).cos(), 200 + 40 * (0.6 * x).cos() * y.sin()
+key, target = (texture.roll(s, 1).where(square.roll(s, 1), still) for s in (0, shift))
+f, c = track(target.expand(1, 3, -1, -1), key.expand(3, -1, -1))
+panels = {
+    "key": key / 255,
+    "target": target / 255,
+    "W": warp(square[None, None].float(), f),
+    "c": c,
+}
+show(heat("Equation 1 on a toy", {name: p.squeeze().cpu() for name, p in panels.items()}, "x", "y"))
+
+# %% [markdown]
 # ### A segmenter for what the flow misses
 #
 # A small feature pyramid network predicts chances $S$ from the picture alone. It learns from the
@@ -237,9 +257,9 @@ def fpn_loss(done: float) -> Tensor:
 
 
 # %% [markdown]
-# Scoring needs masks that no method saw: those that `key_spacing` hides or, without it, every second
-# mask of a held-out patient. The other keys are this task's input, held out or not, so the segmenter
-# learns from them. Nothing in part two uses the segmenter.
+# Scoring needs masks that no method saw: those that `key_spacing` hides or, without it, every
+# second mask of a held-out patient. The other keys are this task's input, held out or not, so the
+# segmenter learns from them. Nothing in part two uses the segmenter.
 
 # %%
 losses = {}
@@ -632,9 +652,9 @@ run.lap("predict")
 # %% [markdown]
 # **Phases and steps** stand beside a guess from the position in the video.
 #
-# > **Ours.** The paper judges each clip alone, so its timeline flickers. A recorded operation can be
-# > read whole: we pass the same chances through a hidden Markov model of the training videos' order
-# > and durations. That looks at the future.
+# > **Ours.** The paper judges each clip alone, so its timeline flickers. A recorded operation can
+# > be read whole: we pass the same chances through a hidden Markov model of the training videos'
+# > order and durations. That looks at the future.
 
 # %%
 for task in [task for task in ("phase", "step") if task in heads]:
@@ -695,8 +715,8 @@ if "anticipation" in heads:
 run.scores.overview("anticipation")
 
 # %% [markdown]
-# **Instruments and actions** are scored by mAP at a box IoU of 0.5. The baseline, `commonest`, gives
-# the same proposals each class's frequency in training, so the gap is what the head adds.
+# **Instruments and actions** are scored by mAP at a box IoU of 0.5. The baseline, `commonest`,
+# gives the same proposals each class's frequency in training, so the gap is what the head adds.
 
 
 # %%
@@ -750,8 +770,8 @@ show(score_bars(run.scores.headline(), run.data, "mask_fill", "phase", "step", *
 #
 # ## Where we depart from the paper
 #
-# - It gives no constants for the confidence, the morphology, the FPN or the fusion; equations 1 to 3
-#   are our reading. Its heads and Mask2Former settings are taken to be those of TAPIS, its base.
+# - It gives no constants for the confidence, the morphology, the FPN or the fusion; equations 1 to
+#   3 are our reading. Its heads and Mask2Former settings are taken to be those of TAPIS, its base.
 # - Its clips are centred, so its anticipation sees seven seconds ahead. Ours are causal by default.
 # - `laptop` uses DIS for RAFT, and small Mask2Former and MViT networks on frozen patch features.
 # - Nothing is augmented, and the schedules count steps rather than epochs.

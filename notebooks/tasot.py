@@ -13,36 +13,48 @@
 #
 # After Mohamed et al., *Multimodal Optimal Transport for Unsupervised Temporal Segmentation in
 # Surgical Robotics* (arXiv:2602.24138), which adds text to Xu and Gould's ASOT (CVPR 2024). With
-# features cached, expect under a minute on two CPU cores.
+# features and captions cached, expect about a minute on two CPU cores. Captioning adds about ten
+# seconds for each hour of video, or six minutes with `captioner=vlm`.
 
 # %%
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import ot
+import pandas as pd
 import torch
+from IPython.display import display
 from sklearn.cluster import KMeans
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
 from sparsesurg import defaults
+from sparsesurg.captioning.features import text_features
+from sparsesurg.captioning.videos import caption_videos, pick_captioner
+from sparsesurg.errors import InputError
 from sparsesurg.kernels.discriminant import evidence, moments, of_the_others
 from sparsesurg.kernels.markov import markov_posterior
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
-from sparsesurg.metrics.matching import legacy_f1, match
-from sparsesurg.metrics.timelines import timeline_scores
-from sparsesurg.models.descriptor import Descriptor, rebin, standardise
-from sparsesurg.models.text import Clip
+from sparsesurg.metrics.clusters import global_scores, matched, per_video_scores
+from sparsesurg.models.descriptor import Descriptor, principal_axes, rebin, standardise
+from sparsesurg.models.text import CLIP
 from sparsesurg.pipeline.experiment import Experiment
+from sparsesurg.pipeline.naming import Clusters, read_names, write_names
 from sparsesurg.pipeline.progress import progress
-from sparsesurg.pipeline.settings import Count, Positive, Share, Weight, Whole
-from sparsesurg.study.captions import caption_at, read_captions
+from sparsesurg.pipeline.settings import Count, CountOrAuto, Positive, Several, Share, Weight, Whole
+from sparsesurg.study.captions import write_captions
+from sparsesurg.study.folder import groups
 from sparsesurg.study.labels import class_names, timeline
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import curves, heat, score_bars
+from sparsesurg.views.naming import cluster_gallery, cluster_table, name_boxes
 from sparsesurg.views.pictures import examples, gallery
-from sparsesurg.views.theme import show
+from sparsesurg.views.theme import show, slides
 from sparsesurg.views.timelines import browse
 
 # %% tags=["parameters"]
@@ -52,22 +64,33 @@ seed: Whole = 0
 device: str = "auto"
 checkpoint: str = ""  # an earlier OUT: predict with its model, and train nothing
 start_from: str = ""  # an earlier OUT: fine-tune its model
+state: str = ""  # the folder for the clusters' names; by default state/<study>
 
-# Frames and text
+# Frames
 features: str = ""  # the OUT of a features run, if not in this machine's cache
 encoder: str = defaults.ENCODER
 image_size: Count = defaults.IMAGE_SIZE
 sample_rate: Positive = defaults.SAMPLE_RATE
-text_encoder: str = "timm/vit_base_patch32_clip_224.openai"
+
+# Text
+captioner: str = "clip"  # or vlm, both local; gemini, openai; none. A study's own files always win
+caption_model: str = ""  # by default, the captioner's usual one
+caption_url: str = ""  # of a server; its key comes from the environment
+caption_frames: Count = 60  # sent to a server for each window
+text_encoder: str = CLIP  # an open_clip model
+second_text_encoder: str = ""  # a transformers model, such as Gemma, beside or instead of that
 
 # What to look for
-clusters: Whole = 0  # K for phases; 0 is as many as study.yaml lists, or else 7
+clusters: CountOrAuto = 0  # K for phases; 0 is as many as study.yaml lists, or else auto
+step_clusters: Whole = 0  # K for steps; 0 is as many as study.yaml lists, or else no steps
+group_by: str = ""  # a column of videos.csv, such as the centre, to score separately
 
 # The paper's method
-beta: Share = 0.8  # β, the share of the picture against the text
+beta: Share = 0.8  # β, the share of the picture against the text; 1 uses no text at all
+concatenate: bool = False  # one head on both features, instead of one each
 rho: Weight = 0.1  # ρ, the temporal prior
 radius: Positive = 0.04  # r, as a share of the video
-balanced: bool = False  # force clusters of equal length, as the authors' released runs do
+balanced: bool = True  # clusters of equal length, as in the authors' released runs
 alpha_train: Share = 0.3
 alpha_test: Share = 0.6
 epsilon_train: Positive = 0.07
@@ -82,12 +105,14 @@ learning_rate: Positive = 1e-3
 glances: Count = 28  # how many independent looks an average cluster is worth
 trust: Positive = 0.25  # in a linear model of other patients
 starts: Count = 4
+text_margin: Weight = 0.05  # by how much the text must raise the score to be used
+most_clusters: Several = 20  # that auto considers
 
 # %% [markdown]
 # ## The videos
 #
-# Everything is fitted on the whole operations that are not marked `test`. No label reaches
-# either method; of `study.yaml`, only the number of phases and steps is used.
+# Everything is fitted on the whole operations that are not marked `test`. No label reaches either
+# method; of `study.yaml`, they use only the number of phases and steps.
 
 # %%
 run = Experiment("tasot", globals())
@@ -95,33 +120,50 @@ frames = {video: video.sample(sample_rate) for video in run.study.videos if vide
 training = [video for video in frames if video.split != "test" and run.trains]
 if not frames or (run.trains and not training):
     run.skip("Add a complete operation to `videos/`, not marked `test` or `whole` false.")
-
-listed = {task: len(run.study.declared[f"{task}s"]) for task in ("phase", "step")}
-sizes = {"phase": clusters or listed["phase"] or 7, "step": listed["step"]}
-sizes = run.model.recall("clusters", {task: k for task, k in sizes.items() if k})
+grouped, names_folder = groups(run.study, group_by), Path(state or defaults.state(run.name))
+narrator = pick_captioner(captioner, caption_model, caption_url, caption_frames, run.device)
+read_names(names_folder)  # a fault in it should stop us now, not after training
 
 run.features.prepare(frames, "frames", "parts")
 times = {video: video.time_of(frames[video]) for video in frames}
-streams = {video: [run.features.frames(video, frames[video])] for video in frames}
+pictures = {video: run.features.frames(video, frames[video]) for video in frames}  # (T, D)
 run.lap("features")
 
 rows = {v.name: list(examples(run.study, v, frames[v], 6).values()) for v in list(frames)[:3]}
 show(gallery(f"From start to end, in {run.data}", rows))
 
 # %% [markdown]
-# Where the study has captions, each frame also takes the CLIP embedding of the caption that covers
-# it. Without them the method is visual only, which is $\beta = 1$.
+# ## The text
+#
+# Each video is cut into windows of 300 seconds, and a vision-language model describes each window
+# as a few timed segments. It is told the procedure's name, and nothing of its phases. By default no
+# frame leaves this machine: CLIP picks each segment's words from fixed lists. Every reply is cached
+# as it arrives. The phantom comes with captions, which are SmolVLM2's own, unedited.
+#
+# A frame then takes the embedding of the caption that covers it. Where a window failed, the frames
+# stay, without text, and are judged by their pictures alone.
 
 # %%
-captions = {video: read_captions(run.study, video) for video in frames}
-if run.model.agree("text", text_encoder if all(captions.values()) and beta < 1 else ""):
-    embed = Clip(text_encoder, run.device)
-    for video, said in captions.items():
-        sentences = embed([caption.text for caption in said])
-        streams[video].append(sentences[caption_at(said, times[video])])
-widths = [stream.shape[1] for stream in next(iter(streams.values()))]
-mix = torch.tensor([beta, 1 - beta] if len(widths) == 2 else [1.0], device=run.device)
+encoders = run.model.recall("text encoders", [text_encoder, second_text_encoder])
+beta, concatenate = run.model.recall("beta", beta), run.model.recall("concatenate", concatenate)
+captions, failures = {video: [] for video in frames}, []
+if beta < 1 and any(encoders):
+    captions, failures = caption_videos(run.study, list(frames), narrator)
+for video in filter(captions.get, frames):
+    write_captions(run.out / "captions", video, captions[video])
+run.lap("captions")
+
+has_text = run.model.recall("text", any(captions[video] for video in training))
+if beta == 0 and not has_text:
+    raise InputError("beta=0 uses only text, but there is none. Name a captioner, or raise beta.")
+texts = text_features(captions, times, *encoders, run.device) if has_text else {}  # (T, E)
+silent = sum(int((~own.any(1)).sum()) for own in texts.values())
 run.lap("text")
+
+said = [(v.name, c.start, c.end, c.text) for v in frames for c in captions[v]]
+said = pd.DataFrame(said, columns=["video", "start (s)", "end (s)", "caption"])
+print(f"{len(said)} captions, {said.caption.nunique()} of them different.", *failures, sep="\n")
+said[:: 1 + len(said) // 6]
 
 # %% [markdown]
 # ## The paper's method
@@ -136,15 +178,29 @@ run.lap("text")
 #
 # $V$ marks frames less than $rN$ apart and $A$ marks different clusters, so the first term charges
 # for neighbours that disagree. The third keeps any cluster from taking everything. On a noisy toy
-# with three stretches, the first term is what turns speckle into segments.
+# with three stretches, the first term is what turns speckle into segments. Plain transport, solved
+# here by POT, is the case $\alpha = 0$.
+
 
 # %%
-noisy = 0.5 * torch.rand(120, 3) + 0.25 * (1 - one_hot(torch.arange(120) // 40))
-plans = {
-    f"plan, α = {alpha}": transport(noisy, alpha=alpha, radius=0.08, epsilon=0.04, balance=0.05).T
-    for alpha in (0, 0.6)
-}
-show(heat("A cost, and two plans for it", {"cost": noisy.T, **plans}, "frame", "cluster"))
+def plain_transport(cost: Tensor) -> Tensor:
+    """Equation 1 without its temporal term."""
+    rows, columns = (np.full(n, 1 / n) for n in cost.shape)
+    strictness = (math.inf, math.inf if balanced else lambda_test + 1e-9)
+    plan = ot.sinkhorn_unbalanced(
+        rows, columns, cost.cpu().double().numpy(), epsilon_test, strictness
+    )
+    return torch.from_numpy(plan * len(cost)).to(cost)
+
+
+noise = torch.rand(120, 3, generator=torch.Generator().manual_seed(0))
+toy = 0.5 * noise + 0.2 * (1 - one_hot(torch.arange(120) // 40))
+figures = {}
+for alpha, reach in [(0.6, 0.08), (0.6, 0.01), (0.6, 0.4), (0.3, 0.08), (0.1, 0.08)]:
+    plan = transport(toy, alpha=alpha, radius=reach, epsilon=0.04, balance=0.05)
+    panels = {"cost": toy.T, "plain transport": plain_transport(toy).T, "equation 1": plan.T}
+    figures[f"α {alpha}, r {reach}"] = heat("A cost, and two plans", panels, "frame", "cluster")
+show(slides(figures))
 
 # %% [markdown]
 # ### Heads, prototypes and the cost
@@ -162,26 +218,35 @@ def head(inputs: int) -> nn.Module:
     return nn.Sequential(*hidden, nn.Linear(128, 40))
 
 
+def scaled(stream: Tensor) -> Tensor:
+    """Standardised over the drawn frames, to about unit length."""
+    return standardise(stream) / math.sqrt(stream.shape[1])
+
+
 class Tasot(nn.Module):
     def __init__(self, count: int) -> None:
         super().__init__()
-        self.heads = nn.ModuleList(map(head, widths))
+        widths = [next(iter(stream.values())).shape[1] for stream in (pictures, texts) if stream]
+        self.heads = nn.ModuleList(map(head, [sum(widths)] if concatenate else widths))
         self.prototypes = nn.Parameter(torch.randn(count, 40))
 
-    def forward(self, video: Video, chosen: Tensor | slice) -> Tensor:
-        """(N, 40): β u + (1 − β) v, for the chosen frames."""
-        inputs = (standardise(x[chosen]) / math.sqrt(x.shape[1]) for x in streams[video])
-        units = [normalize(layers(x)) for layers, x in zip(self.heads, inputs, strict=True)]
-        return torch.stack(units, -1) @ mix
+    def forward(self, video: Video, chosen: Tensor | slice = slice(None)) -> Tensor:
+        """(N, 40): β u + (1 − β) v for the chosen frames, or u where there is no text."""
+        inputs = [scaled(stream[video][chosen]) for stream in (pictures, texts) if stream]
+        if len(self.heads) == 1:
+            return normalize(self.heads[0](torch.cat(inputs, 1)))
+        u, v = (normalize(layers(x)) for layers, x in zip(self.heads, inputs, strict=True))
+        return u.lerp(v, (1 - beta) * texts[video][chosen].any(1, keepdim=True))
 
-    def plan(self, mixed: Tensor, alpha: float, epsilon: float, balance: float) -> Tensor:
-        """(N, K): equation 1, solved for the cost of equation 2."""
-        i, k = (
-            torch.arange(n, device=mixed.device) / n for n in (len(mixed), len(self.prototypes))
-        )
-        cost = 1 - mixed @ normalize(self.prototypes).T + rho * (i[:, None] - k).abs()
-        balance = math.inf if balanced else balance
-        return transport(cost, alpha=alpha, radius=radius, epsilon=epsilon, balance=balance)
+    def cost(self, mixed: Tensor) -> Tensor:
+        """(N, K): equation 2."""
+        i, k = (torch.arange(n, device=run.device) / n for n in (len(mixed), len(self.prototypes)))
+        return (1 - mixed @ normalize(self.prototypes).T + rho * (i[:, None] - k).abs()).detach()
+
+
+def solve(cost: Tensor, alpha: float, epsilon: float, balance: float) -> Tensor:
+    balance = math.inf if balanced else balance
+    return transport(cost, alpha=alpha, radius=radius, epsilon=epsilon, balance=balance)
 
 
 # %% [markdown]
@@ -216,7 +281,7 @@ def self_train(model: Tasot, title: str) -> list[float]:
     for epoch in progress(range(epochs), title):
         for video in run.rng.permutation(training):
             mixed = model(video, draw(video))
-            plan = model.plan(mixed, alpha_train, epsilon_train, lambda_train)
+            plan = solve(model.cost(mixed), alpha_train, epsilon_train, lambda_train)
             log_chances = (normalize(mixed) @ normalize(model.prototypes).T / 0.1).log_softmax(1)
             loss = -(plan * log_chances).sum(1).mean()
             optimiser.zero_grad()
@@ -227,26 +292,13 @@ def self_train(model: Tasot, title: str) -> list[float]:
 
 
 # %% [markdown]
-# A whole video is then decoded at once, with a stronger temporal term. The baseline beside it cuts
-# the video into $K$ equal parts without looking at it.
+# A whole video is then decoded at once, with a stronger temporal term.
+
 
 # %%
-found, losses = {task: {} for task in sizes}, {}  # task: method: video: (T, K) chances
-for task, count in sizes.items():
-    model = run.model.restore(f"paper {task}", Tasot(count)).to(run.device)
-    losses[task] = self_train(model, f"paper: {task}s") if training else []
-    run.model.keep(**{f"paper {task}": model})
-    found[task]["equal_split"] = {
-        video: one_hot(torch.arange(len(own)) * count // len(own), count).float()
-        for video, own in frames.items()
-    }
-    with torch.no_grad():
-        plans = (
-            model.plan(model(v, slice(None)), alpha_test, epsilon_test, lambda_test) for v in frames
-        )
-        found[task]["paper"] = {v: normalize(p, p=1) for v, p in zip(frames, plans, strict=True)}
-run.lap("paper")
-show(curves("Self-training", losses, "epoch", "loss (nats)"))
+def decode(cost: Tensor) -> Tensor:
+    return normalize(solve(cost, alpha_test, epsilon_test, lambda_test), p=1)
+
 
 # %% [markdown]
 # ## Ours
@@ -268,13 +320,19 @@ show(curves("Self-training", losses, "epoch", "loss (nats)"))
 
 
 # %%
-def align(points: Tensor, soft: Tensor, steps: int, strength: float = 1) -> tuple[Tensor, ...]:
-    """Re-cut (videos, bins, D) points from (..., videos, bins, K) soft clusters. Also S and e."""
+class Cut(NamedTuple):
+    soft: Tensor  # (..., videos, bins, K)
+    score: Tensor  # S, summed over the videos
+    support: Tensor  # e, shaped like `soft`
+
+
+def align(points: Tensor, soft: Tensor, steps: int, strength: float = 1) -> Cut:
+    """Cut (videos, bins, D) points again and again, each video by a model of the others."""
     for _ in range(steps):
         support = evidence(points, of_the_others(moments(points, soft), -3), trust)
         durations = of_the_others(soft.sum(-2), -2) / max(len(points) - 1, 1)
         soft, score = ordered_posterior(strength * support, durations)
-    return soft, score.sum(-1), support
+    return Cut(soft, score.sum(-1), support)
 
 
 # %% [markdown]
@@ -298,67 +356,162 @@ def likely_merges(soft: Tensor, support: Tensor) -> list[int]:
     return lost.sum((0, 1)).argsort()[:4].tolist()
 
 
-def discover(points: Tensor, count: int, first: int) -> tuple[Tensor, ...]:
-    """From `first` equal parts down to `count` clusters."""
+def shrink(points: Tensor, first: int, last: int) -> Iterator[Cut]:
+    """The cut at each number of clusters, from `first` equal parts down to `last`."""
     videos, bins, _ = points.shape
     soft = one_hot(torch.arange(bins) * first // bins, first).to(points).expand(videos, -1, -1)
-    soft, score, support = align(points, align(points, soft, 4, strength=1 / 3)[0], 4)
-    while soft.shape[-1] > count:
-        trials = torch.stack([merge(soft, k) for k in likely_merges(soft, support)])
-        trials, scores, _ = align(points, trials, 1)
-        soft, score, support = align(points, trials[scores.argmax()], 3)
-    return soft, score, support
+    yield (cut := align(points, align(points, soft, 4, strength=1 / 3).soft, 4))
+    for _ in range(first - last):
+        merges = torch.stack([merge(cut.soft, k) for k in likely_merges(cut.soft, cut.support)])
+        trials = align(points, merges, 1)
+        yield (cut := align(points, trials.soft[trials.score.argmax()], 3))
+
+
+def discover(points: Tensor, count: int) -> Cut:
+    firsts = np.linspace(2 * count, 3 * count, starts).astype(int).tolist()
+    ends = (deque(shrink(points, first, count), maxlen=1)[0] for first in firsts)
+    return max(ends, key=lambda cut: cut.score)
 
 
 # %% [markdown]
+# Text has to earn its place. We search twice, with the pictures alone and with the text's main
+# directions beside them, and keep the text only if it clearly raises $S$. Since $S$ is measured
+# across patients, constant or random captions can't raise it, and the result is then exactly that
+# of the pictures.
+#
 # Real operations skip and repeat phases. The final timeline therefore comes from a hidden Markov
 # model that prefers the discovered order, but leaves it where the evidence is strong.
 
 
 # %%
 class Ordered(nn.Module):
-    """A descriptor, and the moments of a linear discriminant of the discovered clusters."""
+    """A description of frames, and a linear discriminant of the discovered clusters."""
 
     def __init__(self, count: int) -> None:
         super().__init__()
-        self.descriptor, self.count, self.bins = Descriptor(widths[0]), count, glances * count
-        self.register_buffer("summed", torch.zeros((self.descriptor.width + count,) * 2))
+        self.count, self.bins = count, glances * count
+        self.descriptor = Descriptor(next(iter(pictures.values())).shape[1])
+        text_width = next(iter(texts.values())).shape[1] if texts else 0
+        self.register_buffer("text_axes", torch.zeros(text_width, 16))
+        self.register_buffer("width", torch.tensor(self.descriptor.width))  # 16 more, with text
+        self.register_buffer("summed", torch.zeros((self.descriptor.width + 16 + count,) * 2))
+
+    def words(self, video: Video) -> Tensor:
+        return rebin(scaled(texts[video]), self.bins)
 
     def describe(self, video: Video) -> Tensor:
-        return rebin(self.descriptor(*run.features.seen(video, frames[video])), self.bins)
+        """(bins, 80): the picture's 64 numbers, then the text's 16."""
+        seen = rebin(self.descriptor(*run.features.seen(video, frames[video])), self.bins)
+        return torch.cat(
+            [seen, self.words(video) @ self.text_axes if texts else 0 * seen[:, :16]], 1
+        )
+
+    def look(self) -> Tensor:
+        """Learn to describe frames, and describe the training videos."""
+        if not start_from:
+            self.descriptor.fit(lambda v: run.features.seen(v, frames[v]), training, self.bins)
+        if texts and not start_from:
+            self.text_axes = principal_axes(torch.cat([self.words(v) for v in training]), 16)
+        return torch.stack([self.describe(video) for video in training])
+
+    def support(self, points: Tensor) -> Tensor:
+        used = [*range(self.width), *range(-self.count, 0)]
+        return evidence(points[:, : self.width], self.summed[used][:, used], trust)
 
     def decode(self, support: Tensor) -> Tensor:
         shares = normalize(self.summed[-self.count :, -self.count :].sum(0), p=1, dim=0)
-        order = torch.eye(self.count + 2, device=support.device).roll(1, 1) + 1e-3  # start, K, end
+        order = torch.eye(self.count + 2, device=run.device).roll(1, 1) + 1e-3  # start, K, end
         changes, first, last = order[1:-1, 1:-1], order[0, 1:-1], order[1:-1, -1]
         return markov_posterior(support / 2, shares * self.bins, changes, first, last)
 
 
-def learn_ours(model: Ordered, videos: Sequence[Video]) -> dict[Video, Tensor]:
-    """Fit the model, and give each video's evidence from the others."""
-    if not start_from:
-        model.descriptor.fit(lambda v: run.features.seen(v, frames[v]), videos, model.bins)
-    points = torch.stack([model.describe(video) for video in videos])
+def learn_ours(model: Ordered) -> tuple[Tensor, float | None]:
+    """Each training video's evidence from the others, and the share by which text changed S."""
+    points, gain = model.look(), None
     if start_from:
-        soft = torch.stack([model.decode(evidence(x, model.summed, trust)) for x in points])
-        soft, _, support = align(points, soft, 4)
+        soft = torch.stack([model.decode(model.support(own)) for own in points])
+        cut = align(points[..., : model.width], soft, 4)
     else:
-        firsts = np.linspace(2 * model.count, 3 * model.count, starts).astype(int).tolist()
-        trials = (discover(points, model.count, first) for first in firsts)
-        soft, _, support = max(trials, key=lambda trial: trial[1])
-    model.summed += moments(points, soft).sum(0)
-    return dict(zip(videos, support, strict=True))
+        cut = discover(points[..., : model.width], model.count)
+    if texts and not start_from and len(training) > 1:
+        worded = discover(points, model.count)
+        gain = float((worded.score - cut.score) / cut.score.abs().clamp(min=1))
+        if gain > text_margin:
+            cut, model.width = worded, model.width + 16
+    model.summed += moments(points, cut.soft).sum(0)
+    return cut.support, gain
 
 
+# %% [markdown]
+# ### How many clusters?
+#
+# The paper has to be told $K$. Merging passes through every number of clusters, so we can ask where
+# they stop paying. A cut holds $H$ nats a bin, the entropy of its clusters' shares, and $S$ is the
+# part that other operations confirm. Separating two real phases raises both. Cutting one phase in
+# two raises only $H$. We take the knee: the $K$ that lies furthest above the straight line from
+# no cut at all to the finest one.
+
+
+# %%
+def estimate_count() -> int:
+    torch.manual_seed(seed)
+    model = Ordered((most_clusters + 1) // 2).to(run.device)
+    points, best = model.look()[..., : model.width], {}
+    for first in np.linspace(1.5 * most_clusters, 2 * most_clusters, starts).astype(int).tolist():
+        for soft, score, _ in shrink(points, first, 2):
+            held = torch.special.entr(soft.mean((0, 1))).sum()
+            trial = (float(score) / points[..., 0].numel(), float(held))
+            best[soft.shape[-1]] = max(trial, best.get(soft.shape[-1], trial))
+    counts = range(2, most_clusters + 1)
+    confirmed, held = np.array([best[count] for count in counts]).T
+    surplus = confirmed - held * max(confirmed[-1] / max(held[-1], 1e-6), 0)
+    lines = {"S": confirmed, "S above the line": surplus}
+    show(curves("How many clusters pay?", lines, "K", "nats a bin", list(counts)))
+    return counts[surplus.argmax()]
+
+
+listed = {task: len(run.study.declared[f"{task}s"]) for task in ("phase", "step")}
+sizes = {"phase": clusters or listed["phase"] or "auto", "step": step_clusters or listed["step"]}
+if sizes["phase"] == "auto" and not run.model.source:
+    sizes["phase"] = estimate_count()
+sizes = run.model.recall("clusters", {task: count for task, count in sizes.items() if count})
+run.lap("estimate K")
+print(", ".join(f"{count} {task}s" for task, count in sizes.items()))
+
+# %% [markdown]
+# ## Fit both
+#
+# Beside them stand the paper's own cost under plain transport, and a baseline that cuts each video
+# into $K$ equal parts without looking at it.
+
+
+# %%
+def equal_split(video: Video, count: int) -> Tensor:
+    return one_hot(torch.arange(len(frames[video])) * count // len(frames[video]), count).float()
+
+
+found, costs, losses, gains = {}, {}, {}, {}  # found: task: method: video: (T, K) chances
 for task, count in sizes.items():
-    model = run.model.restore(f"ours {task}", Ordered(count)).to(run.device)
-    support = learn_ours(model, training) if training else {}
-    support |= {
-        v: evidence(model.describe(v), model.summed, trust) for v in frames if v not in support
+    torch.manual_seed(seed)
+    paper = run.model.restore(f"paper {task}", Tasot(count)).to(run.device)
+    losses[task] = self_train(paper, f"paper: {task}s") if training else []
+    costs[task] = {video: paper.cost(paper(video)) for video in frames}
+    run.lap("paper")
+
+    torch.manual_seed(seed)
+    ours = run.model.restore(f"ours {task}", Ordered(count)).to(run.device)
+    from_others, gains[task] = learn_ours(ours) if training else ([], None)
+    support = dict(zip(training, from_others, strict=True))
+    support |= {v: ours.support(ours.describe(v)) for v in frames if v not in support}
+    found[task] = {
+        "equal_split": {video: equal_split(video, count) for video in frames},
+        "plain_transport": {video: plain_transport(cost) for video, cost in costs[task].items()},
+        "paper": {video: decode(cost) for video, cost in costs[task].items()},
+        "ours": {video: rebin(ours.decode(support[video]), len(frames[video])) for video in frames},
     }
-    found[task]["ours"] = {v: rebin(model.decode(support[v]), len(frames[v])) for v in frames}
-    run.model.keep(**{f"ours {task}": model})
-run.lap("ours")
+    run.model.keep(**{f"paper {task}": paper, f"ours {task}": ours})
+    run.lap("ours")
+show(curves("The paper's self-training", losses, "epoch", "loss (nats)"))
 
 # %% [markdown]
 # ## Results
@@ -366,58 +519,147 @@ run.lap("ours")
 # Clusters have numbers, not names, and are written that way. To score them, the Hungarian algorithm
 # pairs clusters with classes so that the most frames agree: once for all the scored videos
 # (`global`, the headline), or anew for each (`per_video`, which is kinder). The test videos are
-# scored if they have labels, and otherwise all that do.
+# scored if they have labels, and otherwise all that do. Scores are averaged over videos.
 
 
 # %%
-def score(task: str, method: str, truth: dict[Video, np.ndarray]) -> np.ndarray:
-    """Add a method's scores at both matching levels, and give the global matching."""
-    names, count = class_names(run.study, task), sizes[task]
-    guess = {video: found[task][method][video].argmax(1).cpu().numpy() for video in truth}
-    meaning = match(list(truth.values()), list(guess.values()), count)
-    named = {video: meaning[guess[video]] for video in truth}
-    scores = {video: timeline_scores(truth[video], named[video], names) for video in truth}
-    run.scores.add(task, method, scores.items(), "global")
-    legacy = legacy_f1(list(truth.values()), list(named.values()))
-    run.scores.add_pooled(task, method, {"legacy_f1": legacy}, "global")
-    for video, real in truth.items():
-        own = match([real], [guess[video]], count)[guess[video]]
-        scores[video] = timeline_scores(real, own, names) | {"legacy_f1": legacy_f1([real], [own])}
-    run.scores.add(task, method, scores.items(), "per_video")
-    return meaning
+def labels_of(chances: dict[Video, Tensor]) -> dict[Video, np.ndarray]:
+    return {video: own.argmax(1).cpu().numpy() for video, own in chances.items()}
 
 
+def score(task: str, method: str, guess: dict[Video, np.ndarray]) -> None:
+    names = class_names(run.study, task)
+    each, pooled = global_scores(scored[task], guess, names)
+    run.scores.add(task, method, each, "global")
+    run.scores.add_pooled(task, method, pooled, "global")
+    run.scores.add(task, method, per_video_scores(scored[task], guess, names), "per_video")
+    for group, videos in grouped.items():
+        run.scores.add(task, method, [one for one in each if one[0] in videos], f"global, {group}")
+
+
+scored = {}
 for task, methods in found.items():
     truth = {video: timeline(run.study, video, task, frames[video]) for video in frames}
     truth = {video: real for video, real in truth.items() if real.max() >= 0}
-    scored = {video: real for video, real in truth.items() if video.split == "test"} or truth
-    drawn = {v.name: (times[v], {"truth": truth[v]} if truth else {}) for v in scored or frames}
+    scored[task] = {video: real for video, real in truth.items() if video.split == "test"} or truth
+    drawn = {v: {"truth": scored[task][v]} if truth else {} for v in scored[task] or frames}
     for method, chances in methods.items():
-        meaning = score(task, method, scored) if scored else np.arange(sizes[task])
         for video in frames:
             run.predictions.timeline(task, method, video, frames[video], chances[video])
-            if video.name in drawn:
-                drawn[video.name][1][method] = meaning[chances[video].argmax(1).cpu().numpy()]
-    names = class_names(run.study, task) if scored else [f"cluster {k}" for k in meaning]
-    show(browse(f"Discovered {task}s in {run.data}", drawn, names))
-run.lap("score")
-
+        guess = labels_of(chances)
+        if truth:
+            score(task, method, guess)
+        for video, labels in (matched(scored[task], guess) if truth else guess).items():
+            drawn[video][method] = labels
+    names = class_names(run.study, task) if truth else [f"cluster {k}" for k in range(sizes[task])]
+    ribbons = {video.name: (times[video], rows) for video, rows in drawn.items()}
+    show(browse(f"Discovered {task}s in {run.data}", ribbons, names))
 show(score_bars(run.scores.headline(), run.data, *sizes))
+
+# %% [markdown]
+# The paper's best results give each video its own number of classes, counted from its labels. That
+# is an **oracle**, so it is scored apart and never written as a prediction.
+#
+# > **Our choice.** The paper doesn't say how. We keep each video's largest clusters, and decode it
+# > again.
+
+# %%
+for task, truth in scored.items():
+    oracle = {"equal_split": {}, "paper": {}, "ours": {}}
+    for video, real in truth.items():
+        count = len(np.unique(real[real >= 0]))
+        paper, ours = (found[task][method][video] for method in ("paper", "ours"))
+        kept = [own.sum(0).argsort(descending=True)[:count] for own in (paper, ours)]
+        oracle["equal_split"][video] = equal_split(video, count)
+        oracle["paper"][video] = decode(costs[task][video][:, kept[0]])
+        oracle["ours"][video] = ours[:, kept[1]]
+    for method, chances in oracle.items():
+        each = per_video_scores(truth, labels_of(chances), class_names(run.study, task))
+        run.scores.add(task, method, each, "per_video, oracle K")
+run.lap("score")
 run.scores.overview(*sizes)
 
 # %% [markdown]
-# **Reported, on other data.** The paper's F1, `legacy_f1` here, is 0.507 on Cholec80 and 0.432 on
-# AutoLaparo. It asks only whether most of each true segment is right, and never counts the
-# predicted segments.
+# The gap from `plain_transport` to `paper`, above all in `edit` and `f1@k`, is what the temporal
+# term buys.
 #
+# ### Why every table has the equal split
+#
+# Operations run in much the same order, so the clock alone lands in the right phase much of the
+# time, and the matching then gives each part its best name for free. The paper's metric,
+# `legacy_f1`, is kinder still: it asks only whether most of each true segment is right, and never
+# counts the predicted segments. On the paper's own test splits:
+#
+# | `legacy_f1` | Cholec80 | AutoLaparo | Bern phases | Strasbourg phases |
+# |---|---|---|---|---|
+# | TASOT, as reported | 0.507 | 0.432 | 0.271 | 0.523 |
+# | equal split, global matching | 0.402 | 0.549 | 0.265 | 0.352 |
+# | equal split, per video | 0.646 | 0.649 | 0.436 | 0.586 |
+#
+# The equal split's rows come from those data sets' label files, not from this run. The paper
+# doesn't say which matching it reports. Under either, AutoLaparo is better served by not looking at
+# all.
+#
+# ### What the text added
+#
+# For `ours`, the change in $S$ decides, without labels. For `paper`, compare this run with one at
+# `beta=1`; `make experiments` does so over several seeds, with the paper's other ablations.
+
+# %%
+verdicts = [
+    f"Text changed the {task}s' score by {gain:+.0%}, so ours "
+    + ("uses it." if gain > text_margin else "leaves it out.")
+    for task, gain in gains.items()
+    if gain is not None
+]
+print(*verdicts or ["Text was not weighed in this run."], sep="\n")
+
+# %% [markdown]
+# ## Name the clusters
+#
+# Here are typical frames and captions for each of our clusters. In JupyterLab, type a name into its
+# box: it is saved at once under `state/`, and the timelines in `OUT/timelines` are written again
+# with it. Without Lab, fill in the names in `OUT/cluster_names.yaml`, copy that file to
+# `state/<study>/`, and run again.
+
+# %%
+inherited = read_names(Path(checkpoint).expanduser()) if checkpoint else []
+discovered = [
+    Clusters(task, count, frames, labels_of(found[task]["ours"]), names_folder, inherited)
+    for task, count in sizes.items()
+]
+
+
+def export() -> None:
+    write_names(run.out, [entry for own in discovered for entry in own.entries()])
+    for own in discovered:
+        own.export(run.out)
+
+
+export()
+for own in discovered:
+    show(cluster_gallery(run.study, own))
+    display(cluster_table(own, captions), name_boxes(own, export))
+run.lap("name")
+
+# %% [markdown]
 # ## Where we depart from the paper
 #
 # - The paper describes unbalanced transport, while the authors' released runs are balanced. The
-#   default follows the paper; `balanced=true` follows the runs.
+#   default follows the runs, and so stays close to the equal split. With `balanced=false` and few
+#   videos, some clusters swallow the others.
+# - It captions clips with Gemini 2.0 Flash, since withdrawn. Our servers get timed frames, and the
+#   local models describe one frame for each segment.
 # - The solver's step is capped, because the published rule can explode on long videos.
 # - A video shorter than $N$ frames is used whole, not padded.
+#
+# To try next: a stronger captioner, and `clusters=auto`.
 #
 # ## The answer
 
 # %%
-run.finish()
+notes = [f"Captioning failed for {failure}." for failure in failures]
+notes += [f"{silent} frames have no text."] * bool(silent)
+unplaced = [name for own in discovered for name in own.names()[1]]
+notes += [f"Saved names that fit no single cluster: {', '.join(unplaced)}."] * bool(unplaced)
+run.finish(note=" ".join([f"Looked for {sizes['phase']} phases.", *verdicts, *notes]))

@@ -34,7 +34,7 @@ from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.models.workflow import Workflow
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
-from sparsesurg.pipeline.settings import Count, Positive, Share, Weight, Whole
+from sparsesurg.pipeline.settings import Count, Positive, Several, Share, Weight, Whole
 from sparsesurg.study import labels
 from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.video import Video
@@ -62,14 +62,14 @@ folds: Count = 4  # of patients, if the study has no test video
 
 # The paper's method
 width: Count = 64
-layers: Count = 10
+layers: Whole = 0  # 0 is enough to see about half of a typical operation
 stages: Count = 2
 rounds: Whole = 3  # of diffusion
 epochs: Count = 30  # in each round
 learning_rate: Positive = 1e-3
-smoothing: Weight = 0.15  # λ
+smoothing: Weight = 0.015  # λ
 class_beta: Share = 0.99  # β
-passes: Count = 10  # M, with dropout on
+passes: Several = 10  # M, with dropout on
 tau: Weight = 0.1  # τ
 
 # Ours
@@ -113,6 +113,8 @@ run.features.prepare(frames, "frames", "parts")
 vectors = {video: run.features.frames(video, frames[video]) for video in frames}  # (T, D)
 dimensions = next(iter(vectors.values())).shape[1]
 times = {video: video.time_of(frames[video]) for video in frames}
+typical = np.median([len(own) for own in frames.values()])
+layers = run.model.recall("layers", layers or max(2, round(np.log2(typical)) - 3))
 run.lap("features")
 
 # %% [markdown]
@@ -175,7 +177,10 @@ def train(known: dict[Video, Tensor]) -> MSTCN:
 
 # %% [markdown]
 # > **Our choices.** The paper does not name its MS-TCN; this is Ding et al.'s, run offline. The
-# > encoder stays frozen, and each video's features are standardised.
+# > encoder stays frozen, and each video's features are standardised. Ten layers and their code's
+# > $\lambda = 0.15$ suit dozens of long operations. On a few short ones the network learns the
+# > clock and smooths phases away, so `laptop` scales the depth to the videos, and $\lambda$ is
+# > their paper's.
 #
 # ### Uncertainty-aware diffusion
 #
@@ -207,7 +212,7 @@ def predict(network: MSTCN, video: Video, dropout_passes: int = 0) -> Tensor:
 
 def spread(network: MSTCN, video: Video) -> Tensor:
     """Equation 2, then the walk from each click."""
-    guess, uncertainty = dropout_uncertainty(predict(network, video, max(passes, 2)))
+    guess, uncertainty = dropout_uncertainty(predict(network, video, passes))
     return diffuse(clicks[video], guess, uncertainty, tau)
 
 

@@ -2,6 +2,12 @@
 all:
   encoder: timm/vit_base_patch16_dinov3.lvd1689m
 
+tasot:
+  captioner: vlm  # the paper used Gemini, but a server is only ever used when you name it
+
+timestamps:
+  layers: 10
+
 active_masks:
   width: 256
   narrow: 0

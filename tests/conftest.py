@@ -1,3 +1,5 @@
+import json
+
 import av
 import numpy as np
 import pytest
@@ -36,6 +38,25 @@ def fpn_encoder(tmp_path_factory):
     return save_model(tmp_path_factory.mktemp("fpn"), "test_resnet")
 
 
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    """A small open_clip model with random weights, saved as a user's local one would be."""
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("clip")
+    config = {
+        "embed_dim": 24,
+        "vision_cfg": {"image_size": 32, "patch_size": 16, "width": 64, "layers": 1},
+        "text_cfg": {"width": 16, "heads": 1, "layers": 1},
+    }
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    return str(folder)
+
+
 def write_video(path, times, picture=None, codec="libx264", rotation=0):
     """A video whose n-th frame is shown at times[n], and has the grey level 40 + 4n."""
     from fractions import Fraction
@@ -43,7 +64,7 @@ def write_video(path, times, picture=None, codec="libx264", rotation=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     rate = Fraction(1 / (times[1] - times[0])).limit_denominator(1001)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate, options={"crf": "5"})
+        stream = container.add_stream(codec, rate, options={"crf": "5", "g": "8"})
         stream.height, stream.width = (48, 64) if picture is None else picture.shape[:2]
         if path.suffix != ".avi":
             stream.codec_context.time_base = Fraction(1, 30000)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,9 @@ import pytest
 import yaml
 from imports import ROOT
 from PIL import Image
+from safetensors.numpy import load_file
 
-from sparsesurg.errors import InputError
 from sparsesurg.phantom.render import render_study
-from sparsesurg.pipeline.runner import execute
 from sparsesurg.study.folder import open_study
 
 TINY = {
@@ -40,16 +40,15 @@ SCORED = {
 PREDICTED = {("surgmint", "mask_fill"): {"op03", "op04"}, ("timestamps", "phase"): {"op04"}}
 
 
-def shell(project, *command):
+def shell(project, *command, status=0):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path}
+    env = os.environ | {"PATH": path, "OMP_NUM_THREADS": "1"}  # the same sums in every run
     done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr if status else done.stdout
 
 
-def run(project, notebook, study, out, **settings):
-    execute(notebook, "laptop", project / "params.yaml", {"study": study, "out": out, **settings})
+def read_run(out):
     return json.loads((out / "run.json").read_text())
 
 
@@ -58,10 +57,10 @@ def files(folder):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory, encoder, fpn_encoder):
+def project(tmp_path_factory, encoder, fpn_encoder, text_encoder):
     root = tmp_path_factory.mktemp("project")
     skipped = shutil.ignore_patterns("__pycache__", "*.mp4")
-    for name in ("lib", "notebooks", "profiles"):
+    for name in ("lib", "notebooks", "profiles", "state"):
         shutil.copytree(ROOT / name, root / name, ignore=skipped)
     (root / ".dvc").mkdir()
     for name in (
@@ -77,6 +76,7 @@ def project(tmp_path_factory, encoder, fpn_encoder):
     render_study(root / "lib/sparsesurg/phantom/study", operations=4, pace=0.05)
     params = yaml.safe_load((ROOT / "params.yaml").read_text())
     params["all"] |= {"encoder": encoder, "image_size": 64, "device": "cpu"}
+    params["all"] |= {"text_encoder": text_encoder, "caption_model": text_encoder}
     params |= {name: params[name] | tiny for name, tiny in TINY.items()}
     params["active_masks"]["crf_size"], params["surgmint"]["fpn_encoder"] = 16, fpn_encoder
     (root / "params.yaml").write_text(
@@ -94,7 +94,7 @@ def project(tmp_path_factory, encoder, fpn_encoder):
 @pytest.mark.parametrize("name", SCORED)
 def test_a_run_leaves_its_scores_beside_a_baseline_and_every_videos_predictions(project, name):
     out = project / "runs/phantom" / name
-    scores, record = pd.read_csv(out / "scores.csv"), json.loads((out / "run.json").read_text())
+    scores, record = pd.read_csv(out / "scores.csv"), read_run(out)
     assert " ".join(scores) == "task method variant seed class metric value low high"
     assert record["status"] == "finished"
     assert "synthetic" in record["data"]
@@ -155,10 +155,8 @@ def test_an_experiment_in_a_copy_takes_a_setting_and_that_copys_lib(project):
     shell(project, "dvc", "checkout")
 
 
-@pytest.fixture(scope="module")
-def relabelled(project, tmp_path_factory):
-    """The same study, except that its test patient has another patient's labels."""
-    study = shutil.copytree(project / "data/phantom", tmp_path_factory.mktemp("other") / "phantom")
+def relabel(study):
+    """Give the test patient other labels."""
     (study / "phases/op04.csv").write_text("time,phase\n0,Suturing\n9,Exposure")
     (study / "steps/op04.csv").write_text("time,step\n0,Trim\n9,Lift")
     (study / "tools/op04.csv").write_text("time,Hook,Clipper\n0,0,1")
@@ -167,59 +165,75 @@ def relabelled(project, tmp_path_factory):
     regions = json.loads((study / "regions/op04.json").read_text())
     regions["annotations"] = regions["annotations"][::2]
     (study / "regions/op04.json").write_text(json.dumps(regions))
-    return study
 
 
-@pytest.mark.parametrize("name", SCORED)
-def test_test_labels_change_the_scores_but_not_the_model(project, relabelled, tmp_path, name):
-    run(project, name, relabelled, tmp_path)
-    first, second = files(project / "runs/phantom" / name), files(tmp_path)
-    assert first["model.safetensors"] == second["model.safetensors"]
-    assert first["scores.csv"] != second["scores.csv"]
-    recognised = [path for path in first if path.startswith("predictions") and "_fill" not in path]
-    assert recognised
-    assert all(first[path] == second[path] for path in recognised)
+def command(notebook, study, out, *settings):
+    places = ["--study", study, "--out", out, "--params", "params.yaml"]
+    return ["sparsesurg", "run", notebook, *places, *(f"--set={one}" for one in settings)]
 
 
 @pytest.fixture(scope="module")
-def unlabelled(project, tmp_path_factory):
-    study = tmp_path_factory.mktemp("unlabelled")
-    shutil.copy(project / "data/phantom/videos/op04.mp4", study / "new.mp4")
-    return study
+def others(project, tmp_path_factory):
+    """Each paper on a relabelled study, and on a bare folder with and without a checkpoint."""
+    root = tmp_path_factory.mktemp("others")
+    relabel(shutil.copytree(project / "data/phantom", root / "relabelled"))
+    (root / "bare").mkdir()
+    shutil.copy(project / "data/phantom/videos/op04.mp4", root / "bare/new.mp4")
+    commands = [
+        command(name, root / study, root / kind / name, *settings)
+        for name in reversed(SCORED)
+        for kind, study, settings in [
+            ("again", "relabelled", []),
+            ("predicted", "bare", [f"checkpoint=runs/phantom/{name}"]),
+            ("unlabelled", "bare", ["captioner=none", "most_clusters=5"] * (name == "tasot")),
+        ]
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda words: shell(project, *words), commands))
+    return root
+
+
+def recognised(out):
+    """The predictions that take no label as their input."""
+    return {path: data for path, data in files(out / "predictions").items() if "_fill" not in path}
+
+
+def weights(out):
+    """The saved networks, but for the segmenter, whose input is every video's key frames."""
+    tensors = load_file(out / "model.safetensors")
+    return {name: tensor.tobytes() for name, tensor in tensors.items() if "fpn/" not in name}
 
 
 @pytest.mark.parametrize("name", SCORED)
-def test_a_checkpoint_labels_a_new_video_as_its_run_did(project, unlabelled, tmp_path, name):
-    earlier = project / "runs/phantom" / name
-    run(project, name, unlabelled, tmp_path, checkpoint=earlier)
-    before, after = files(earlier / "predictions"), files(tmp_path / "predictions")
-    assert after
-    assert after == {
-        p.replace("op04", "new"): v for p, v in before.items() if "op04" in p and "_fill" not in p
-    }
+def test_test_labels_change_the_scores_but_not_the_model(project, others, name):
+    first, second = project / "runs/phantom" / name, others / "again" / name
+    assert weights(first) == weights(second) != {}
+    assert recognised(first) == recognised(second) != {}
+    assert (first / "scores.csv").read_text() != (second / "scores.csv").read_text()
 
 
-def test_without_labels_tasot_runs_and_the_others_say_what_to_add(project, unlabelled, tmp_path):
-    assert run(project, "tasot", unlabelled, tmp_path / "tasot")["status"] == "finished"
-    assert pd.read_csv(tmp_path / "tasot/predictions/phase/ours/new.csv").label.between(0, 6).all()
+@pytest.mark.parametrize("name", SCORED)
+def test_a_checkpoint_labels_a_new_video_as_its_run_did(project, others, name):
+    before = recognised(project / "runs/phantom" / name)
+    expected = {path.replace("op04", "new"): before[path] for path in before if "op04" in path}
+    assert recognised(others / "predicted" / name) == expected != {}
+
+
+def test_without_labels_tasot_runs_and_the_others_say_what_to_add(project, others):
+    runs = others / "unlabelled"
+    assert read_run(runs / "tasot")["status"] == "finished"
+    assert pd.read_csv(runs / "tasot/predictions/phase/ours/new.csv").label.nunique() > 1
     cures = {"timestamps": "timestamps/", "active_masks": "tools/", "surgmint": "masks/"}
     for name, cure in cures.items():
-        record = run(project, name, unlabelled, tmp_path / name)
+        record = read_run(runs / name)
         assert (record["status"], cure in record["note"]) == ("skipped", True)
-    run(project, "report", unlabelled, tmp_path / "report")
-    assert (tmp_path / "report/index.html").read_text().count("Skipped") == 3
+    shell(project, *command("report", others / "bare", runs / "report"))
+    assert (runs / "report/index.html").read_text().count("Skipped") == 3
 
 
-def test_a_refused_run_costs_no_earlier_result(project, unlabelled, tmp_path):
-    out = shutil.copytree(project / "runs/phantom/tasot", tmp_path / "out")
-    before = files(out)
-    with pytest.raises(InputError, match="was trained with image_size 64, not 32"):
-        run(
-            project,
-            "tasot",
-            unlabelled,
-            out,
-            checkpoint=project / "runs/phantom/tasot",
-            image_size=32,
-        )
+def test_a_refused_run_costs_no_earlier_result(project, others, tmp_path):
+    out = shutil.copytree(project / "runs/phantom/timestamps", tmp_path / "out")
+    before, settings = files(out), ("checkpoint=runs/phantom/timestamps", "image_size=32")
+    said = shell(project, *command("timestamps", others / "bare", out, *settings), status=1)
+    assert said == "sparsesurg: runs/phantom/timestamps was trained with image_size 64, not 32.\n"
     assert files(out) == before

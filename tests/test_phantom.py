@@ -17,9 +17,8 @@ def test_it_is_small_and_has_every_kind_of_label():
     assert sum(path.stat().st_size for path in STUDY.root.rglob("*")) < 10e6
     table = inventory(STUDY)
     assert len(table) >= 8
-    assert (table.groupby("split")[["phases", "steps", "tools", "masks", "regions"]].sum() > 0).all(
-        None
-    )
+    kinds = ["phases", "steps", "tools", "masks", "regions", "captions"]
+    assert (table.groupby("split")[kinds].sum() > 0).all(axis=None)
 
 
 def test_phases_are_skipped_repeated_and_interrupted():

@@ -100,7 +100,8 @@ def test_captions_cover_gaps_and_overlaps(folder):
     file = {"segments": [{"start_sec": a, "end_sec": b, "text": text} for a, b, text in spans]}
     captions = read_captions(*folder.write("captions/a.json", json.dumps(file)).open())
     assert captions == [Caption(2, 8, "long"), Caption(3, 4, "inner"), Caption(9, 10, "last")]
-    assert caption_at(captions, np.array([0, 3, 4, 7, 9, 12])).tolist() == [0, 1, 0, 0, 2, 2]
+    texts = caption_at(captions, np.array([0, 3, 4, 8.5, 9, 12, 200]))
+    assert texts == ["long", "inner", "long", "long", "last", "last", ""]
 
 
 def test_clips_are_limited_in_frames_and_in_seconds(folder):

@@ -20,6 +20,14 @@ def test_frames_are_found_by_number_in_any_container(tmp_path, suffix):
     assert find_crop(video).columns == slice(0, 64)
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+def test_leaping_over_a_long_gap_gives_the_same_frames(tmp_path, suffix):
+    write_video(tmp_path / f"v{suffix}", 3 + 2.0 * np.arange(50))
+    video = Video("v", tmp_path / f"v{suffix}", "p")
+    for wanted in ([0, 24, 25, 49], [17], [16, 33, 48]):
+        assert numbers(video.read(wanted)) == wanted
+
+
 def test_a_variable_rate_is_sampled_by_presentation_time(tmp_path):
     write_video(tmp_path / "v.mp4", [*np.arange(20) / 10, *(2 + np.arange(5) / 2)])
     video = Video("v", tmp_path / "v.mp4", "p")

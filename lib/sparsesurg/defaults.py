@@ -28,6 +28,11 @@ def cache() -> Path:
     return Path(os.environ.get("SPARSESURG_CACHE") or (workspace() or Path.cwd()) / ".cache")
 
 
+def state(study: str) -> Path:
+    """Where people's decisions about a study are kept, apart from any run's output."""
+    return (workspace() or Path.cwd()) / "state" / study
+
+
 def scratch(notebook: str) -> str:
     """Where a notebook writes when explored by hand, away from DVC's outputs."""
     return str((workspace() or Path.cwd()) / "runs" / "lab" / notebook)

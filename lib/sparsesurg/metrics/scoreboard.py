@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,11 @@ def bootstrap(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     draws = np.random.default_rng(0).integers(len(totals), size=(RESAMPLES, len(totals)))
     low, high = np.percentile(totals[draws].sum(1) / counts[draws].sum(1), (2.5, 97.5))
     return float(low), float(high)
+
+
+def read_scores(out: Path) -> pd.DataFrame:
+    """A run's scores.csv."""
+    return pd.read_csv(out / "scores.csv", converters={"class": str, "variant": str})
 
 
 def headline(scores: pd.DataFrame) -> pd.DataFrame:

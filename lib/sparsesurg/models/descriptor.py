@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool1d, interpolate, normalize
+from torch.nn.functional import adaptive_avg_pool1d, interpolate, normalize, pad
 
 from sparsesurg.kernels.parts import refine_centres
 
@@ -15,9 +15,19 @@ SAMPLE = 30_000  # parts from which the visual words are learned
 
 
 def standardise(values: Tensor) -> Tensor:
-    """Give each column of (T, D) mean 0 and deviation 1; a constant one becomes 0."""
-    deviation, mean = torch.std_mean(values, 0, correction=0)
-    return (values - mean) * (deviation > 1e-6) / deviation.clamp(min=1e-6)
+    """Give each column of (T, D) mean 0 and deviation 1. Zero rows stay zero."""
+    present = (values.abs().amax(1, keepdim=True) > 0).to(values)
+    count = present.sum().clamp(min=1)
+    centred = (values - values.sum(0) / count) * present
+    deviation = (centred.square().sum(0) / count).sqrt()
+    return centred * ((deviation > 1e-5) / deviation.clamp(min=1e-5))
+
+
+def principal_axes(points: Tensor, count: int) -> Tensor:
+    """(D, count): the main directions of centred points, a quarter of the way to whitening them."""
+    variances, axes = torch.linalg.eigh((points.T @ points / len(points)).cpu())
+    softened = (axes / variances.clamp(min=1e-6) ** 0.125)[:, -count:]
+    return pad(softened, (0, count - softened.shape[1])).to(points.device)
 
 
 def rebin(values: Tensor, count: int) -> Tensor:
@@ -48,10 +58,8 @@ class Descriptor(nn.Module):
         parts = (_centred(read(video)[1]).flatten(0, 1) for video in videos)
         sample = torch.cat([p[torch.randperm(len(p))[: SAMPLE // len(videos)]] for p in parts])
         self.words = refine_centres(sample, sample[torch.randint(len(sample), (WORDS,))], steps=10)
-        coarse = torch.cat([rebin(self._long(*read(video)), bins) for video in videos]).cpu()
-        variances, axes = torch.linalg.eigh(coarse.T @ coarse / len(coarse))
-        softened = axes / variances.clamp(min=1e-6) ** 0.125  # a quarter of the way to white
-        self.axes = softened[:, -self.width :].to(self.words.device)
+        coarse = torch.cat([rebin(self._long(*read(video)), bins) for video in videos])
+        self.axes = principal_axes(coarse, self.width)
 
     def forward(self, frames: Tensor, parts: Tensor) -> Tensor:
         """A video's (T, D) frame features and (T, D, P) parts to (T, width)."""

@@ -64,7 +64,7 @@ class Proposer(nn.Module):
         return self.network(self.normalise(inputs), mask_labels=masks, class_labels=labels).loss
 
     def forward(self, inputs: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Each query's (N, Q) score, (N, Q, side, side) mask chances and (N, Q, width) embedding."""
+        """Each query's (N, Q) score, (N, Q, side, side) mask and (N, Q, width) embedding."""
         found = self.network(self.normalise(inputs))
         scores = found.class_queries_logits.softmax(-1)[..., :-1].amax(-1)
         masks = interpolate(found.masks_queries_logits, side, mode="bilinear").sigmoid()

@@ -2,27 +2,57 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from sparsesurg.models.weights import fetching, local_folder
 
+CLIP = "timm/vit_base_patch32_clip_224.openai"
+BATCH = 64
+
 
 class Clip:
-    """An open_clip model's text tower."""
+    """An open_clip model."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, device: torch.device, setting: str = "text_encoder") -> None:
         import open_clip
 
         folder = local_folder(name)
         source = f"local-dir:{folder}" if folder else f"hf-hub:{name}"
-        with fetching(name, "text_encoder"):
-            self.model = open_clip.create_model(source, require_pretrained=True).to(device).eval()
+        with fetching(name, setting):
+            model, self.prepare = open_clip.create_model_from_pretrained(source)
             self.tokenise = open_clip.get_tokenizer(source)
-        self.device = device
+        self.model, self.device = model.to(device).eval(), device
 
     @torch.no_grad()
     def __call__(self, sentences: Sequence[str]) -> Tensor:
         """(J, D) unit vectors; a sentence is cut at 77 tokens."""
-        batches = self.tokenise(list(sentences)).to(self.device).split(64)
+        batches = self.tokenise(list(sentences)).to(self.device).split(BATCH)
         return torch.cat([self.model.encode_text(batch, normalize=True) for batch in batches])
+
+    @torch.no_grad()
+    def see(self, pictures: Sequence[np.ndarray]) -> Tensor:
+        """(N, D) unit vectors for pictures, in the same space."""
+        batch = torch.stack([self.prepare(Image.fromarray(picture)) for picture in pictures])
+        return self.model.encode_image(batch.to(self.device), normalize=True)
+
+
+class MeanTokens:
+    """Any transformers text model, such as Gemma, with its last layer averaged over tokens."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        from transformers import AutoModel, AutoTokenizer
+
+        with fetching(name, "second_text_encoder"):
+            self.tokenise = AutoTokenizer.from_pretrained(name)
+            self.model = AutoModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
+
+    @torch.no_grad()
+    def __call__(self, sentences: Sequence[str]) -> Tensor:
+        """(J, D) unit vectors."""
+        options = {"truncation": True, "max_length": 128, "return_tensors": "pt"}
+        inputs = (self.tokenise(text, **options).to(self.model.device) for text in sentences)
+        return normalize(torch.cat([self.model(**x).last_hidden_state.mean(1) for x in inputs]))

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from sparsesurg import defaults
+from sparsesurg.models.weights import local_folder
+from sparsesurg.study.video import Video, visible
 
 
 def digest(*parts: object) -> str:
@@ -43,6 +45,17 @@ def content_key(files: Sequence[Path]) -> str:
         with atomic(memo) as partial:
             partial.write_text(digest(hashes))
     return memo.read_text()
+
+
+def video_key(video: Video) -> str:
+    """A digest of a video's content."""
+    return digest(content_key(list(video.images.values()) or [video.path]), list(video.images))
+
+
+def model_key(name: str) -> str:
+    """A model's hub name, or the digest of its local files."""
+    folder = local_folder(name)
+    return content_key([path for path in visible(folder) if path.is_file()]) if folder else name
 
 
 class Shelf:

@@ -16,9 +16,6 @@ def main(arguments: list[str] | None = None) -> None:
 
     run = commands.add_parser("run", help="execute one notebook on a study")
     run.add_argument("notebook", help="features, tasot, timestamps, active_masks, surgmint, report")
-    run.add_argument("--study", required=True, help="the study folder")
-    run.add_argument("--out", required=True, help="the folder for the results")
-    run.add_argument("--profile", default="laptop", help="laptop (the default) or paper")
     run.add_argument("--params", type=Path, help="a YAML file of settings, such as params.yaml")
     run.add_argument(
         "--set",
@@ -28,6 +25,16 @@ def main(arguments: list[str] | None = None) -> None:
         help="one of the notebook's parameters; may be repeated",
     )
     run.set_defaults(command=_run)
+
+    sweep = commands.add_parser("experiments", help="run ablations over several seeds, resumably")
+    sweep.add_argument("plan", type=Path, help="a YAML file such as experiments.yaml")
+    sweep.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
+    sweep.set_defaults(command=_experiments)
+
+    for command in (run, sweep):
+        command.add_argument("--study", required=True, help="the study folder")
+        command.add_argument("--out", required=True, help="the folder for the results")
+        command.add_argument("--profile", default="laptop", help="laptop (the default) or paper")
 
     check = commands.add_parser("check", help="say what a study holds and what is wrong with it")
     check.add_argument("study", help="the study folder")
@@ -55,6 +62,13 @@ def _run(options: argparse.Namespace) -> None:
     given |= {"study": options.study, "out": options.out}
     execute(Path(options.notebook).stem, options.profile, options.params, given)
     print(summary(Path(options.out).expanduser()))
+
+
+def _experiments(options: argparse.Namespace) -> None:
+    from sparsesurg.pipeline.sweep import sweep
+
+    study, out = (Path(folder).expanduser() for folder in (options.study, options.out))
+    print(sweep(options.plan, study, out, options.profile, options.seeds).to_string())
 
 
 def _check(options: argparse.Namespace) -> None:

@@ -66,7 +66,6 @@ class Experiment(Run):
         return Markdown(f"On {self.data}:\n\n{self.scores.verdict()}\n\n{note}")
 
     def _write(self, taught_by: Sequence[Video]) -> None:
-        (self.out / "predictions").mkdir(exist_ok=True)
         self.model.tally("patients", (video.patient for video in taught_by))
         self.model.save(self.out)
         self.scores.table().to_csv(self.out / "scores.csv", index=False)

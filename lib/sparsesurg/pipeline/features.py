@@ -12,13 +12,12 @@ from torch import Tensor
 
 from sparsesurg.kernels.parts import frame_parts
 from sparsesurg.models.encoder import FrozenEncoder
-from sparsesurg.models.weights import local_folder
-from sparsesurg.pipeline.cache import Shelf, content_key, digest
+from sparsesurg.pipeline.cache import Shelf, digest, model_key, video_key
 from sparsesurg.pipeline.device import mixed_precision
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
-from sparsesurg.study.video import Video, visible
+from sparsesurg.study.video import Video
 
 VERSION = 1  # raise it when decoding, cropping or encoding changes what is stored
 CHUNK = 32  # frames per file, which is also the most that an interruption loses
@@ -40,9 +39,7 @@ class Features:
     @cached_property
     def identity(self) -> str:
         """The encoder's hub name, or the digest of its files."""
-        if folder := local_folder(self.encoder):
-            return content_key([path for path in visible(folder) if path.is_file()])
-        return self.encoder
+        return model_key(self.encoder)
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -118,9 +115,8 @@ class Features:
 
     def _shelf(self, video: Video, kind: str) -> Shelf:
         if (video, kind) not in self._shelves:
-            content = content_key(list(video.images.values()) or [video.path])
             model = None if kind == "pixels" else self.identity
-            key = digest(VERSION, content, list(video.images), model, self.size)
+            key = digest(VERSION, video_key(video), model, self.size)
             elsewhere = Path(self.exported) if self.exported else None
             self._shelves[video, kind] = Shelf(Path("features", key, kind), elsewhere)
         return self._shelves[video, kind]

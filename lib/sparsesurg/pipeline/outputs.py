@@ -11,7 +11,11 @@ from sparsesurg.errors import InputError
 RECORD = "run.json"
 STAGING = ".unfinished"
 RESULTS = ("scores.csv", "metrics.json", "headline.csv", "model.safetensors", "predictions")
-OWNED = {"features": ("features",), "report": ("pages", "index.html", "summary.txt")}
+OWNED = {
+    "features": ("features",),
+    "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml"),
+    "report": ("pages", "index.html", "summary.txt"),
+}
 
 
 def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
@@ -46,11 +50,18 @@ def stage(out: Path) -> Path:
 
 
 def publish(notebook: str, out: Path) -> None:
-    """Replace an earlier run's results, and nothing else, with the staged ones."""
+    """Replace an earlier run's results, and nothing else, with the staged ones.
+
+    What the run had no cause to write is left empty, because DVC expects every output.
+    """
     for path in _owned(notebook, out):
         _remove(path)
         if (out / STAGING / path.name).exists():
             (out / STAGING / path.name).rename(path)
+        elif path.suffix:
+            path.touch()
+        else:
+            path.mkdir()
     _remove(out / STAGING)
 
 

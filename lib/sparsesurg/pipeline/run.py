@@ -31,10 +31,10 @@ class Run:
         self.steps: dict[str, float] = {}
         self.study = open_study(self.settings["study"])
         self.inventory = inventory(self.study)
-        self.data = f"the study '{self.study.root.name}'"
-        if self.study.procedure.startswith("synthetic"):
-            embedded = self.study.root == Path(defaults.STUDY).resolve()
-            self.data = f"the synthetic study '{'phantom' if embedded else self.study.root.name}'"
+        embedded = self.study.root == Path(defaults.STUDY).resolve()
+        self.name = "phantom" if embedded else self.study.root.name
+        synthetic = self.study.procedure.startswith("synthetic")
+        self.data = f"the {'synthetic ' * synthetic}study '{self.name}'"
         self.device: Any = "cpu"
         self.destination = claim(notebook, self.settings)
         self.out = stage(self.destination)  # where to write; OUT itself once the run is recorded

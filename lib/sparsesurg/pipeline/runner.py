@@ -31,7 +31,11 @@ class LocalKernel(AsyncKernelManager):
         # Under `dvc exp run --temp` the workspace is a copy, whose `lib` must be the one imported.
         paths = [str(defaults.compendium() / "lib"), os.environ.get("PYTHONPATH", "")]
         extra = {BATCH: "1", "PYTHONPATH": os.pathsep.join(filter(None, paths))}
-        await super().start_kernel(**options | {"env": os.environ | extra})
+        # Progress bars belong on the terminal, not in the saved notebook.
+        quiet = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
+        await super().start_kernel(
+            **options | {"env": os.environ | extra, "extra_arguments": quiet}
+        )
 
 
 def settings_in(path: Path, notebook: str) -> dict[str, Any]:
@@ -45,12 +49,18 @@ def settings_in(path: Path, notebook: str) -> dict[str, Any]:
         raise InputError(f"{path} is not a readable file of settings: {error}") from error
 
 
-def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str, Any]) -> None:
-    """Run a notebook. `given` overrides `params`, which overrides the profile."""
-    source = locate("notebooks", notebook, ".py")
+def resolve(
+    notebook: str, profile: str, params: Path | None, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The checked settings of a run: `given` overrides `params`, which overrides the profile."""
     values = settings_in(locate("profiles", profile, ".yaml"), notebook)
     values |= settings_in(params, notebook) if params else {}
-    values = checked(notebook, {**values, **given})
+    return checked(notebook, {**values, **given})
+
+
+def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str, Any]) -> None:
+    """Run a notebook with the settings that `resolve` gives."""
+    source, values = locate("notebooks", notebook, ".py"), resolve(notebook, profile, params, given)
     executed = claim(notebook, values) / f"{notebook}.ipynb"
     # A failed run keeps its own notebook, and never replaces that of a finished one.
     unfinished = executed.with_suffix(".unfinished.ipynb")

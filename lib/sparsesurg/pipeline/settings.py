@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -12,12 +12,15 @@ from sparsesurg import defaults
 from sparsesurg.errors import InputError, suggestion
 
 Count = Annotated[int, Field(ge=1)]
+Several = Annotated[int, Field(ge=2)]
 Whole = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-TYPES = {"int": int, "float": float, "str": str, "bool": bool}
-TYPES |= {name: globals()[name] for name in ("Count", "Whole", "Positive", "Weight", "Share")}
+CountOrAuto = Whole | Literal["auto"]
+TYPES: dict[str, Any] = {"int": int, "float": float, "str": str, "bool": bool}
+TYPES |= {"Count": Count, "Whole": Whole, "Positive": Positive, "Weight": Weight, "Share": Share}
+TYPES |= {"Several": Several, "CountOrAuto": CountOrAuto}
 
 
 def locate(folder: str, name: str, suffix: str) -> Path:
@@ -51,5 +54,6 @@ def checked(notebook: str, values: Mapping[str, Any]) -> dict[str, Any]:
             plain = str(value) if isinstance(value, Path) else value
             typed[name] = TypeAdapter(types[name], config=rules).validate_python(plain)
         except ValidationError as error:
-            raise InputError(f"{name}={value}: {error.errors()[0]['msg']}.") from error
+            reasons = ", or: ".join(fault["msg"] for fault in error.errors())
+            raise InputError(f"{name}={value}: {reasons}.") from error
     return typed

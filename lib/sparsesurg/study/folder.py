@@ -102,6 +102,7 @@ def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
         video = replace(
             video, patient=patient or video.name, fps=fps or None, whole=whole, split=split
         )
+        video = replace(video, columns=table.rows[row])
         if listed.setdefault(key(video.name), video) != video:
             raise table.fault(row, f"'{name}' is listed twice, differently. Remove one row.")
     firsts: dict[str, Video] = {}
@@ -167,4 +168,19 @@ def _find_labels(folder: Path, videos: dict[str, Video]) -> dict[Video, Path]:
             raise InputError(f"{path} matches no video. {known}")
         if found.setdefault(video, path) != path:
             raise InputError(f"{found[video]} and {path.name} label the same video. Remove one.")
+    return found
+
+
+def groups(study: Study, column: str) -> dict[str, list[Video]]:
+    """The videos by their value in a column of videos.csv, such as the centre."""
+    known = {name for video in study.videos for name in video.columns}
+    if column and key(column) not in known:
+        raise InputError(
+            f"videos.csv has no column '{column}'. {suggestion(column, sorted(known))}"
+        )
+    spelt: dict[str, str] = {}
+    found: dict[str, list[Video]] = {}
+    for video in study.videos if column else ():
+        value = video.columns.get(key(column)) or "unknown"
+        found.setdefault(f"{column}={spelt.setdefault(key(value), value)}", []).append(video)
     return found

@@ -18,7 +18,7 @@ SOURCES = {"phase": ("phases", "timestamps"), "step": ("steps",)}
 
 @cache
 def class_names(study: Study, task: str) -> list[str]:
-    """The phases, steps or tools: as study.yaml lists them, or else as the label files meet them."""
+    """The phases, steps or tools: as study.yaml lists them, or else as the files meet them."""
     if declared := study.declared[task + "s"]:
         return list(declared.values())
     met: dict[str, str] = {}
@@ -161,7 +161,7 @@ def _join(table: Table, video: Video, values: np.ndarray, frames: np.ndarray) ->
 
 
 def _ends(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """How long rows hold: until the next, unless the table is a regular sampling with rows missing."""
+    """How long rows hold: until the next, unless a regular sampling has rows missing."""
     ends = np.append(starts[1:], np.inf)
     steps = np.diff(starts)
     repeats = (values[1:] == values[:-1]).all(1)[steps > 0]

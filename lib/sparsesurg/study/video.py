@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -51,6 +51,29 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
 
 
 @dataclass(frozen=True)
+class _Clock:
+    """When each frame of a container is shown, read from its packets without decoding them."""
+
+    stamps: np.ndarray
+    stated: bool  # whether the container holds these times, or only a rate
+    keyframes: np.ndarray  # the times that a seek can land on
+
+    def number(self, frames: Iterable[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Decoded frames with their numbers."""
+        for count, frame in enumerate(frames):
+            yield int(self.stamps.searchsorted(frame.time - 1e-6)) if self.stated else count, frame
+
+    def leap(self, position: int, target: int) -> float | None:
+        """A time to seek to, if that spares decoding many seconds that nobody wants."""
+        before = self.keyframes[: self.keyframes.searchsorted(self.stamps[target] - 1)]
+        return (
+            before[-1] + INSTANT
+            if len(before) and before[-1] > self.stamps[position] + 10
+            else None
+        )
+
+
+@dataclass(frozen=True)
 class Video:
     """A recording. `frames` counts the source video from 0; `times` are seconds from its start."""
 
@@ -60,6 +83,7 @@ class Video:
     fps: float | None = None  # of the video that an image folder was taken from
     whole: bool = True
     split: str = "train"
+    columns: dict[str, str] = field(default_factory=dict, compare=False)  # its row of videos.csv
 
     @cached_property
     def images(self) -> dict[int, Path]:
@@ -69,14 +93,14 @@ class Video:
     @cached_property
     def frames(self) -> np.ndarray:
         """The numbers of the frames that exist."""
-        return np.array(list(self.images)) if self.images else np.arange(len(self._clock[0]))
+        return np.array(list(self.images)) if self.images else np.arange(len(self._clock.stamps))
 
     @cached_property
     def times(self) -> np.ndarray:
         """When each of `frames` is shown."""
         if self.images:
             return self.frames / (self.fps or 1.0)
-        return self._clock[0] - self._clock[0][0]
+        return self._clock.stamps - self._clock.stamps[0]
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -111,14 +135,15 @@ class Video:
                 with opened_image(self.images[number]) as image:
                     yield np.array(ImageOps.exif_transpose(image).convert("RGB"))
             return
-        stamps, stamped = self._clock
+        clock, position = self._clock, 0
         with self._open() as (container, stream):
-            decoded = (
-                (np.searchsorted(stamps, frame.time - 1e-9) if stamped else count, frame)
-                for count, frame in enumerate(container.decode(stream))
-            )
+            decoded = clock.number(container.decode(stream))
             for number in frames:
+                if (leap := clock.leap(position, number)) is not None:
+                    container.seek(int(leap * av.time_base))
+                    decoded = clock.number(container.decode(stream))
                 found, frame = next((pair for pair in decoded if pair[0] >= number), (-1, None))
+                position = number
                 if frame is None or found != number:
                     raise InputError(
                         f"{self.path} is damaged: frame {number} can't be decoded. "
@@ -127,28 +152,25 @@ class Video:
                 yield _picture(frame)
 
     def glimpses(self, count: int) -> Iterator[np.ndarray]:
-        """A few pictures from all over the video, without decoding what lies between."""
+        """A few pictures from all over the video."""
         picks = np.unique(np.linspace(0, len(self.frames) - 1, count).astype(int))
-        if self.images or not self._clock[1]:
-            yield from self.read(self.frames[picks])
-            return
-        with self._open() as (container, stream):
-            for seconds in self._clock[0][picks]:
-                container.seek(int(seconds * av.time_base))
-                if frame := next(container.decode(stream), None):
-                    yield _picture(frame)
+        return self.read(self.frames[picks])
 
     @cached_property
-    def _clock(self) -> tuple[np.ndarray, bool]:
-        """Each frame's presentation time, and whether the container itself states it."""
+    def _clock(self) -> "_Clock":
         with self._open() as (container, stream):
-            stamps = [p.pts for p in container.demux(stream) if p.size and not p.is_discard]
-            if not stamps:
+            packets = container.demux(stream)
+            marks = [(p.pts, p.is_keyframe) for p in packets if p.size and not p.is_discard]
+            if not marks:
                 raise InputError(f"{self.path} holds no frames. Replace or remove it.")
             # AVI and raw streams store a rate, and any stamps are FFmpeg's guesses.
-            if None in stamps or container.format.name == "avi":
-                return np.arange(len(stamps)) / float(stream.guessed_rate or 25), False
-            return np.unique(np.array(stamps)) * float(stream.time_base or 1), True
+            if any(pts is None for pts, _ in marks) or container.format.name == "avi":
+                stamps = np.arange(len(marks)) / float(stream.guessed_rate or 25)
+                return _Clock(stamps, False, stamps[:0])
+            stamps, keys = np.array(marks).T
+            stamps = stamps * float(stream.time_base or 1)
+            indexed = container.format.name.startswith(("mov", "matroska"))  # so seeking is exact
+            return _Clock(np.unique(stamps), True, np.sort(stamps[(keys == 1) & indexed]))
 
     @contextmanager
     def _open(self) -> Iterator[tuple["av.container.InputContainer", av.VideoStream]]:

@@ -28,13 +28,13 @@ def examples(study: Study, video: Video, frames: np.ndarray, count: int) -> dict
 
 
 def overlay(picture: np.ndarray, ids: np.ndarray, classes: Mapping[int, str]) -> np.ndarray:
-    """Tint the pixels of each of `classes`, in the colour of its position among them."""
-    painted = picture.copy()
+    """Paint each of `classes` in the colour of its position among them, on the picture in grey."""
+    painted = np.repeat(picture.mean(-1, keepdims=True), 3, -1)
     for index, label in enumerate(classes):
-        painted[ids == label] = 0.3 * picture[ids == label] + 0.7 * np.array(
+        painted[ids == label] = 0.25 * painted[ids == label] + 0.75 * np.array(
             hex_to_rgb(colour(index))
         )
-    return painted
+    return painted.astype(np.uint8)
 
 
 def boxed(picture: np.ndarray, corners: Tensor, chances: Tensor) -> np.ndarray:

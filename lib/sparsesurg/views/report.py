@@ -18,6 +18,7 @@ from pygments.lexers.python import PythonLexer
 from sparsesurg.views.theme import CONFIG
 
 PLOTLY = "application/vnd.plotly.v1+json"
+WIDGET = "application/vnd.jupyter.widget-view+json"
 POLICY = (
     "default-src 'none'; script-src 'self' file:; style-src 'unsafe-inline'; img-src data: blob:"
 )
@@ -106,6 +107,8 @@ def _output(output: dict[str, Any]) -> str:
     data = output.get("data", {})
     if PLOTLY in data:
         return figure_html(data[PLOTLY])
+    if WIDGET in data:  # it needs a kernel
+        return ""
     if "text/markdown" in data:
         return MARKDOWN.render("".join(data["text/markdown"]))
     if "text/html" in data:

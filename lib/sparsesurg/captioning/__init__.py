@@ -1,0 +1,1 @@
+"""Describing videos in words, one window at a time."""

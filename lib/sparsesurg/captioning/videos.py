@@ -1,0 +1,142 @@
+"""Captions for whole videos: cut into windows, cached window by window, and merged."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sparsesurg import defaults
+from sparsesurg.captioning.local import QUESTION, SLOTS, Generator, PhrasePicker
+from sparsesurg.captioning.remote import Gemini, OpenAI
+from sparsesurg.captioning.window import PROMPT, Captioner, NoReply, Window, read_reply
+from sparsesurg.errors import InputError, suggestion
+from sparsesurg.models.text import CLIP
+from sparsesurg.pipeline.cache import atomic, digest, model_key, video_key
+from sparsesurg.pipeline.progress import progress
+from sparsesurg.study.border import find_crop
+from sparsesurg.study.captions import WINDOW, Caption, read_captions
+from sparsesurg.study.folder import Study
+from sparsesurg.study.labels import in_body
+from sparsesurg.study.video import Video
+
+VERSION = 1  # raise it when a window's pictures or a local captioner's replies change
+AT_ONCE = 4  # requests to a server
+MODELS = {
+    "clip": CLIP,
+    "vlm": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+    "gemini": "gemini-flash-latest",
+    "openai": "",
+    "none": "",
+}
+
+
+def pick_captioner(
+    name: str, model: str, url: str, frames: int, device: torch.device
+) -> Captioner | None:
+    """A back end by name. Nothing is loaded or contacted until a window needs it."""
+    if name not in MODELS:
+        raise InputError(f"There is no captioner '{name}'. {suggestion(name, MODELS)}")
+    if url and (name not in ("gemini", "openai") or not url.startswith(("http://", "https://"))):
+        raise InputError("caption_url is an http(s) address, for captioner=gemini or openai.")
+    model = model or MODELS[name]
+    if name == "none":
+        return None
+    if not model:
+        raise InputError("captioner=openai needs caption_model, the server's name for a model.")
+    if name in ("gemini", "openai"):
+        return (Gemini if name == "gemini" else OpenAI)(model, url, frames)
+    kind, words = (Generator, QUESTION) if name == "vlm" else (PhrasePicker, SLOTS)
+    return kind(model, digest(name, model_key(model), words), device)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One window: which frames it shows, and where its reply is kept."""
+
+    video: Video
+    start: int
+    length: int
+    frames: list[int]
+    path: Path
+
+    def captions(self) -> list[Caption]:
+        reply = self.path.read_text("utf-8") if self.path.is_file() else ""
+        return read_reply(reply, self.start, self.length)
+
+
+def caption_videos(
+    study: Study, videos: Sequence[Video], captioner: Captioner | None
+) -> tuple[dict[Video, list[Caption]], list[str]]:
+    """Each video's captions, and what went wrong in each failed window. A study's own files win."""
+    captions = {video: read_captions(study, video) for video in videos}
+    if captioner is None:
+        return captions, []
+    bare = [video for video in videos if video not in study.labels["captions"]]
+    jobs = [job for video in bare for job in _plan(study, video, captioner)]
+    waiting = [job for job in jobs if not job.path.is_file()]
+    failures = _ask_all(study, waiting, captioner) if waiting else []
+    if jobs and len(failures) == len(jobs):
+        raise InputError(f"No window could be captioned. {failures[0]}")
+    for job in jobs:
+        captions[job.video] += job.captions()
+    return captions, failures
+
+
+def _plan(study: Study, video: Video, captioner: Captioner) -> Iterator[_Job]:
+    seconds, content = int(video.times[-1]) + 1, video_key(video)
+    allowed = in_body(study, video, video.frames) if captioner.remote else video.frames
+    for start in range(0, seconds, WINDOW):
+        length = min(WINDOW, seconds - start)
+        moments = start + (np.arange(captioner.looks(length)) + 0.5) * length / captioner.looks(
+            length
+        )
+        inside = video.frames[(video.times >= start) & (video.times < start + length)]
+        shown = inside[video.nearest(moments, inside)] if len(inside) else inside
+        if frames := np.intersect1d(shown, allowed).tolist():
+            asked = (captioner.identity, PROMPT, study.procedure, start, length, frames, video.fps)
+            path = defaults.cache() / "captions" / f"{digest(VERSION, content, asked)}.txt"
+            yield _Job(video, start, length, frames, path)
+
+
+def _windows(study: Study, jobs: Sequence[_Job]) -> Iterator[Window]:
+    """The jobs' windows, decoding each video once."""
+    for video in dict.fromkeys(job.video for job in jobs):
+        own, crop = [job for job in jobs if job.video == video], find_crop(video)
+        pictures = video.read([frame for job in own for frame in job.frames])
+        for job in own:
+            seconds = video.time_of(np.array(job.frames)).astype(int) - job.start
+            scenes = {int(t): next(pictures)[crop.rows, crop.columns] for t in seconds}
+            yield Window(study.procedure, job.length, scenes)
+
+
+def _ask(job: _Job, window: Window, captioner: Captioner) -> str | None:
+    """Cache a usable reply, or say why there is none."""
+    try:
+        reply = captioner(window)
+        if not read_reply(reply, job.start, job.length):
+            raise NoReply("the reply holds no usable segment")
+    except NoReply as error:
+        return f"{job.video.name}, {job.start}–{job.start + job.length} s: {error}"
+    with atomic(job.path) as partial:
+        partial.write_text(reply, "utf-8", errors="replace")
+    return None
+
+
+def _ask_all(study: Study, jobs: Sequence[_Job], captioner: Captioner) -> list[str]:
+    workers = AT_ONCE if captioner.remote else 1
+    futures: list[Future[str | None]] = []
+    running: set[Future[str | None]] = set()
+    with ThreadPoolExecutor(workers) as pool:
+        for job, window in zip(
+            progress(jobs, "caption windows"), _windows(study, jobs), strict=True
+        ):
+            futures.append(pool.submit(_ask, job, window, captioner))
+            running.add(futures[-1])
+            if len(running) == workers:  # decode no further ahead, and stop at a fatal error
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+    return [failure for future in futures if (failure := future.result())]
