@@ -22,7 +22,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab
 
 experiments: $(READY)  ## Ablations over several seeds, on STUDY; resumable
 	$(BIN)/sparsesurg experiments experiments.yaml --seeds $(SEEDS) --study "$(STUDY)" --out runs/experiments

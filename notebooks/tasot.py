@@ -161,6 +161,7 @@ silent = sum(int((~own.any(1)).sum()) for own in texts.values())
 run.lap("text")
 
 said = [(v.name, c.start, c.end, c.text) for v in frames for c in captions[v]]
+pd.options.display.max_colwidth = 200
 said = pd.DataFrame(said, columns=["video", "start (s)", "end (s)", "caption"])
 print(f"{len(said)} captions, {said.caption.nunique()} of them different.", *failures, sep="\n")
 said[:: 1 + len(said) // 6]
@@ -230,13 +231,15 @@ class Tasot(nn.Module):
         self.heads = nn.ModuleList(map(head, [sum(widths)] if concatenate else widths))
         self.prototypes = nn.Parameter(torch.randn(count, 40))
 
-    def forward(self, video: Video, chosen: Tensor | slice = slice(None)) -> Tensor:
+    def forward(
+        self, video: Video, chosen: Tensor | slice = slice(None), mute: bool = False
+    ) -> Tensor:
         """(N, 40): β u + (1 − β) v for the chosen frames, or u where there is no text."""
         inputs = [scaled(stream[video][chosen]) for stream in (pictures, texts) if stream]
         if len(self.heads) == 1:
             return normalize(self.heads[0](torch.cat(inputs, 1)))
         u, v = (normalize(layers(x)) for layers, x in zip(self.heads, inputs, strict=True))
-        return u.lerp(v, (1 - beta) * texts[video][chosen].any(1, keepdim=True))
+        return u.lerp(v, (0.0 if mute else 1 - beta) * texts[video][chosen].any(1, keepdim=True))
 
     def cost(self, mixed: Tensor) -> Tensor:
         """(N, K): equation 2."""
@@ -412,7 +415,12 @@ class Ordered(nn.Module):
             self.descriptor.fit(lambda v: run.features.seen(v, frames[v]), training, self.bins)
         if texts and not start_from:
             self.text_axes = principal_axes(torch.cat([self.words(v) for v in training]), 16)
-        return torch.stack([self.describe(video) for video in training])
+        points = torch.stack([self.describe(video) for video in training])
+        seen, said = (part.square().mean().sqrt() for part in points.split(64, -1))
+        if said > 0 and not start_from:  # the text's numbers speak as loudly as the picture's
+            self.text_axes *= seen / said
+            points[..., 64:] *= seen / said
+        return points
 
     def support(self, points: Tensor) -> Tensor:
         used = [*range(self.width), *range(-self.count, 0)]
@@ -433,7 +441,7 @@ def learn_ours(model: Ordered) -> tuple[Tensor, float | None]:
         cut = align(points[..., : model.width], soft, 4)
     else:
         cut = discover(points[..., : model.width], model.count)
-    if texts and not start_from and len(training) > 1:
+    if points[..., 64:].any() and not start_from and len(training) > 1:
         worded = discover(points, model.count)
         gain = float((worded.score - cut.score) / cut.score.abs().clamp(min=1))
         if gain > text_margin:
@@ -490,12 +498,20 @@ def equal_split(video: Video, count: int) -> Tensor:
     return one_hot(torch.arange(len(frames[video])) * count // len(frames[video]), count).float()
 
 
-found, costs, losses, gains = {}, {}, {}, {}  # found: task: method: video: (T, K) chances
+found, costs, muted, losses, gains = (
+    {},
+    {},
+    {},
+    {},
+    {},
+)  # found: task: method: video: (T, K) chances
 for task, count in sizes.items():
     torch.manual_seed(seed)
     paper = run.model.restore(f"paper {task}", Tasot(count)).to(run.device)
     losses[task] = self_train(paper, f"paper: {task}s") if training else []
     costs[task] = {video: paper.cost(paper(video)) for video in frames}
+    if len(paper.heads) == 2:
+        muted[task] = {video: decode(paper.cost(paper(video, mute=True))) for video in frames}
     run.lap("paper")
 
     torch.manual_seed(seed)
@@ -602,8 +618,8 @@ run.scores.overview(*sizes)
 #
 # ### What the text added
 #
-# For `ours`, the change in $S$ decides, without labels. For `paper`, compare this run with one at
-# `beta=1`; `make experiments` does so over several seeds, with the paper's other ablations.
+# For `ours`, the change in $S$ decides, without labels. For `paper`, the table decodes the same
+# model again with its text head muted. `make experiments` goes further, and trains without text.
 
 # %%
 verdicts = [
@@ -613,6 +629,12 @@ verdicts = [
     if gain is not None
 ]
 print(*verdicts or ["Text was not weighed in this run."], sep="\n")
+
+for task, chances in muted.items():
+    if scored[task]:
+        each, _ = global_scores(scored[task], labels_of(chances), class_names(run.study, task))
+        run.scores.add(task, "paper", each, "global, text muted")
+run.scores.overview(*muted, variants=("global", "global, text muted"))
 
 # %% [markdown]
 # ## Name the clusters

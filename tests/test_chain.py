@@ -17,7 +17,9 @@ from imports import ROOT
 from PIL import Image
 from safetensors.numpy import load_file
 
+from sparsesurg.metrics.scoreboard import read_scores
 from sparsesurg.phantom.render import render_study
+from sparsesurg.study.captions import Caption, write_captions
 from sparsesurg.study.folder import open_study
 
 TINY = {
@@ -174,7 +176,7 @@ def command(notebook, study, out, *settings):
 
 @pytest.fixture(scope="module")
 def others(project, tmp_path_factory):
-    """Each paper on a relabelled study, and on a bare folder with and without a checkpoint."""
+    """Each paper on a relabelled study and on a bare folder, and tasot on useless captions."""
     root = tmp_path_factory.mktemp("others")
     relabel(shutil.copytree(project / "data/phantom", root / "relabelled"))
     (root / "bare").mkdir()
@@ -188,6 +190,12 @@ def others(project, tmp_path_factory):
             ("unlabelled", "bare", ["captioner=none", "most_clusters=5"] * (name == "tasot")),
         ]
     ]
+    centres = shutil.copytree(project / "data/phantom", root / "centres")
+    (centres / "videos.csv").write_text("video,Centre\nop01,A\nop02,a\nop03,B")
+    for video in open_study(centres).videos:
+        write_captions(centres / "captions", video, [Caption(0, 30, "A surgical video.")])
+    commands.append(command("tasot", centres, root / "worded", "group_by=centre"))
+    commands.append(command("tasot", centres, root / "silent", "beta=1"))
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda words: shell(project, *words), commands))
     return root
@@ -229,6 +237,18 @@ def test_without_labels_tasot_runs_and_the_others_say_what_to_add(project, other
         assert (record["status"], cure in record["note"]) == ("skipped", True)
     shell(project, *command("report", others / "bare", runs / "report"))
     assert (runs / "report/index.html").read_text().count("Skipped") == 3
+
+
+def test_useless_text_changes_nothing_of_ours(others):
+    worded, silent = (others / name / "predictions/phase/ours" for name in ("worded", "silent"))
+    assert files(worded) == files(silent) != {}
+
+
+def test_scores_are_grouped_by_a_column_beside_the_baseline(others):
+    scores = read_scores(others / "worded").query("task == 'phase' and metric == 'accuracy'")
+    value = scores[scores.method == "equal_split"].set_index("variant").value
+    parts = [value[f"global, centre={centre}"] for centre in ("A", "A", "B", "unknown")]
+    assert np.mean(parts) == pytest.approx(value["global"], abs=1e-5)
 
 
 def test_a_refused_run_costs_no_earlier_result(project, others, tmp_path):

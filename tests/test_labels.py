@@ -72,6 +72,7 @@ def test_late_starts_and_gaps_stay_unlabelled(folder, table):
         ("time,phase\n0:75,Cut", "is not a time"),
         ("frame,phase\n1.5,Cut", "not a whole frame number"),
         ("time,phase\n3,5,Cut", "more cells than the header"),
+        ("time,phase\n#REF!,Prép\n4,Cut", "line 2: time '#REF!'"),
         ("0,Prép\n4,Cut", "no header row"),
         ("time,phase\n0,Prép".encode("latin-1"), "not UTF-8"),
     ],
@@ -83,7 +84,9 @@ def test_a_bad_table_names_its_fault(folder, table, message):
 
 def test_presence_joins_columns_by_name_and_keeps_blanks_unknown(folder):
     folder.write("study.yaml", "tools: [Hook, Specimen Bag, Clipper]")
-    study, video = folder.write("tools/a.csv", "frame,specimen_bag,HOOK\n0,1,\n25,0,yes").open()
+    study, video = folder.write(
+        "tools/a.csv", "frame,specimen_bag,HOOK,Remarks\n0,1,,blurred\n25,0,yes,"
+    ).open()
     assert presence(study, video, np.array([0, 25])).tolist() == [[-1, 1, -1], [1, 0, -1]]
 
 

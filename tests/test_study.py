@@ -35,6 +35,7 @@ def test_a_folder_of_videos_is_a_study(folder):
         ("videos.csv", "video,patient,split\na,P1,train\nb,p1,test", "in both train.*and test"),
         ("videos.csv", "video,split\na,tset", "line 2: split 'tset'"),
         ("videos.csv", "video\naa", "Did you mean 'a'"),
+        ("videos.csv", "video,Patient ID\na,p1", "rename the column 'Patient ID' to 'patient'"),
         ("phases/c.csv", "time,phase", "matches no video"),
         ("study.yaml", "phase: [A]", "Did you mean 'phases'"),
         ("study.yaml", "phases: A, B", "should be a list"),
@@ -76,7 +77,7 @@ def test_masks_read_alike_in_any_mode_and_size(folder):
     [
         {"bbox": [16, 8, 16, 16]},
         {"segmentation": [[16, 8, 32, 8, 32, 24, 16, 24]]},
-        {"segmentation": {"size": [48, 64], "counts": [776, *[16, 32] * 15, 16, 1560]}},
+        {"segmentation": {"size": ["48", "64"], "counts": [776, *[16, 32] * 15, 16, 1560]}},
     ],
 )
 def test_boxes_polygons_and_runs_cover_the_same_cells(folder, shape):

@@ -1,7 +1,7 @@
 """A run's scores, with intervals from resampling its patients."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +33,8 @@ def bootstrap(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
 
 def read_scores(out: Path) -> pd.DataFrame:
     """A run's scores.csv."""
-    return pd.read_csv(out / "scores.csv", converters={"class": str, "variant": str})
+    blanks = {"low": [""], "high": [""]}
+    return pd.read_csv(out / "scores.csv", keep_default_na=False, na_values=blanks)
 
 
 def headline(scores: pd.DataFrame) -> pd.DataFrame:
@@ -79,10 +80,12 @@ class Scoreboard:
         """The main rows."""
         return headline(self.table())
 
-    def overview(self, *tasks: str) -> pd.DataFrame:
+    def overview(self, *tasks: str, variants: Sequence[str] = ()) -> pd.DataFrame:
         """The overall scores of some tasks, a row for each method."""
         table = self.table()
         table = table[(table["class"] == "") & table.task.isin(tasks)]
+        table = table[~table.metric.isin(("precision", "recall"))]  # F1 speaks for them here
+        table = table[table.variant.isin(variants or table.variant)]
         index = ["task", "variant", "method"] if table.variant.any() else ["task", "method"]
         wide = table.pivot_table("value", index, "metric", sort=False)
         return wide.round(3).rename_axis(columns=None)

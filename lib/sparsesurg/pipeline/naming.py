@@ -17,7 +17,7 @@ import yaml
 from sparsesurg.errors import InputError
 from sparsesurg.metrics.timelines import segments
 from sparsesurg.pipeline.cache import atomic
-from sparsesurg.study.tables import read_text
+from sparsesurg.study.tables import key, read_text
 from sparsesurg.study.video import Video
 
 FORMAT = 1
@@ -37,9 +37,9 @@ def read_names(folder: Path) -> list[Entry]:
             raise InputError(f"{path} is from a newer sparsesurg. Upgrade to read it.")
         return [
             {
-                "task": entry["task"],
+                "task": key(entry["task"]),
                 "cluster": int(entry["cluster"]),
-                "name": entry["name"].strip(),
+                "name": " ".join(entry["name"].split()),
                 "examples": {v: list(map(int, own)) for v, own in entry["examples"].items()},
             }
             for entry in file["clusters"]

@@ -33,6 +33,7 @@ class LocalKernel(AsyncKernelManager):
         extra = {BATCH: "1", "PYTHONPATH": os.pathsep.join(filter(None, paths))}
         # Progress bars belong on the terminal, not in the saved notebook.
         quiet = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
+        quiet.append("--log-level=CRITICAL")  # or it logs its own shutdown as an error
         await super().start_kernel(
             **options | {"env": os.environ | extra, "extra_arguments": quiet}
         )

@@ -31,7 +31,9 @@ def parse_segment(segment: dict[str, Any]) -> Caption:
     """One JSON segment. It may call its description `text`."""
     start, end = (str(segment[name]).strip() for name in ("start_sec", "end_sec"))
     text = segment["description" if "description" in segment else "text"] or ""
-    return Caption(0 if start.startswith("-") else seconds(start), seconds(end), text.strip())
+    return Caption(
+        0 if start.startswith("-") else seconds(start), seconds(end), " ".join(text.split())
+    )
 
 
 def read_captions(study: Study, video: Video) -> list[Caption]:

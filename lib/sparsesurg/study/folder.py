@@ -1,6 +1,7 @@
 """The study folder: which videos there are, what the classes are called, where the labels lie."""
 
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,11 @@ def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
     if len(paths) > 1:
         raise InputError(f"{paths[0]} and {paths[1].name} both list the videos. Remove one.")
     table = read_table(paths[0], ("video",))
+    for meant in {"patient", "whole", "split"} - table.header.keys():  # a slip here could leak
+        for column in get_close_matches(meant, table.header, cutoff=0.75):
+            raise InputError(
+                f"{table.path}: rename the column '{table.header[column]}' to '{meant}'."
+            )
     rows = zip(
         table.column("video", str),
         table.optional("patient", str, ""),

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsesurg.errors import InputError, suggestion
 from sparsesurg.study.folder import Study
-from sparsesurg.study.tables import Table, count, key, read_table, seconds, truth
+from sparsesurg.study.tables import TRUTH, Table, count, key, read_table, seconds, truth
 from sparsesurg.study.video import INSTANT, Video
 
 UNLABELLED = -1
@@ -25,7 +25,9 @@ def class_names(study: Study, task: str) -> list[str]:
     for folder in SOURCES.get(task, ("tools",)):
         for path in study.labels[folder].values():
             table = _table(path, task)
-            for name in _tools(table).values() if task == "tool" else table.optional(task, str, ""):
+            for name in (
+                _tools(study, table).values() if task == "tool" else table.optional(task, str, "")
+            ):
                 met.setdefault(key(name), name)
     return [name for name in met.values() if name]
 
@@ -46,7 +48,7 @@ def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
         return np.full((len(frames), len(tools)), UNLABELLED)
     table = _table(path, "tool")
     marks = np.full((len(table.rows), len(tools)), UNLABELLED)
-    for column, name in _tools(table).items():
+    for column, name in _tools(study, table).items():
         try:
             tool = _classifier(study, "tool")(name)
         except ValueError as error:
@@ -83,9 +85,20 @@ def _table(path: Path, task: str) -> Table:
     return read_table(path, ("frame", *label), ("time", *label), ("start", "end", *label))
 
 
-def _tools(table: Table) -> dict[str, str]:
-    others = ("frame", "time", "start", "end", "video", "notes", "comment")
-    return {column: name for column, name in table.header.items() if column not in others}
+def _tools(study: Study, table: Table) -> dict[str, str]:
+    """The columns that are tools. One that holds only words is somebody's notes."""
+    listed = {key(tool) for tool in study.declared["tools"].values()}
+
+    def notes(column: str) -> bool:
+        cells = {cell.casefold() for cell in table.optional(column, str, "")} - {""}
+        return bool(cells) and all(c not in TRUTH and c[0].isalpha() for c in cells)
+
+    return {
+        column: name
+        for column, name in table.header.items()
+        if column not in ("frame", "time", "start", "end", "video", "notes", "comment")
+        if column in listed or not notes(column)
+    }
 
 
 def _classifier(study: Study, task: str) -> Callable[[str], int]:

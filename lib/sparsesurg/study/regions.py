@@ -69,6 +69,8 @@ def _parse(study: Study, file: dict[str, Any]) -> dict[int, list[Region]]:
         outline = _outline(annotation.get("segmentation"), height, width)
         box = annotation.get("bbox") or coco.toBbox(outline)  # type: ignore[arg-type]
         x, y, w, h = map(float, box)
+        if not np.isfinite([x, y, w, h]).all() or min(w, h) < 0:
+            raise ValueError(f"{image['file_name']} has the box {box}")
         doing = (annotation.get("attributes") or {}).get("actions")
         if isinstance(doing, str):  # annotation tools keep attributes as text
             doing = [action for action in doing.split(",") if action.strip()]
@@ -89,9 +91,13 @@ def _outline(segmentation: Any, height: int, width: int) -> Any:
         return None
     if isinstance(segmentation, list):
         return coco.merge(coco.frPyObjects(segmentation, height, width))
-    if isinstance(segmentation["counts"], list):
-        return coco.frPyObjects(segmentation, *segmentation["size"])
-    return segmentation
+    size, counts = [int(side) for side in segmentation["size"]], segmentation["counts"]
+    if not isinstance(counts, list):
+        return {"size": size, "counts": counts}
+    runs: Any = {"size": size, "counts": [int(run) for run in counts]}
+    if sum(runs["counts"]) != size[0] * size[1]:
+        raise ValueError(f"a mask's runs don't add up to its size, {size}")
+    return coco.frPyObjects(runs, size[0], size[1])
 
 
 def _known(name: str, names: list[str]) -> str:

@@ -140,7 +140,7 @@ def _table(path: Path, names: list[str], lines: Iterator[tuple[int, list[str]]])
         raise InputError(f"{path} has two columns named '{twice[0]}'. Remove one.")
     table = Table(path, {c: n for c, n in zip(columns, names, strict=True) if c}, [], [])
     for line, cells in lines:
-        if not any(cells) or cells == names or cells[0].startswith("#"):
+        if not any(cells) or cells == names or cells[0].startswith("# "):
             continue
         table.lines.append(line)
         table.rows.append(dict(zip(columns, cells + [""] * len(columns), strict=False)))

@@ -44,6 +44,7 @@ th, td { border: 0; border-bottom: 1px solid #e4e4e4; padding: .2rem .6rem; text
 
 
 def _mathml(tex: str, options: dict[str, Any]) -> str:
+    tex = re.sub(r"\\(log|exp)\b", r"\\,\\\1\\,", tex)  # the converter leaves no space round these
     return convert(tex, display="block" if options["display_mode"] else "inline")
 
 

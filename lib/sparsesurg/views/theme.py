@@ -61,9 +61,9 @@ def slides(figures: Mapping[str, go.Figure], prefix: str = "") -> go.Figure:
         }
         for label in figures
     ]
-    slider = {"steps": steps, "currentvalue": {"prefix": prefix}, "pad": {"t": 45}}
+    slider = {"steps": steps, "currentvalue": {"prefix": prefix}, "pad": {"t": 65, "r": 30}}
     if len(figures) > 1:
-        merged.update_layout(sliders=[slider], height=merged.layout.height + 110)
+        merged.update_layout(sliders=[slider], height=merged.layout.height + 130)
     return merged
 
 
