@@ -257,6 +257,7 @@ class Learner:
             self.losses.append(torch.stack(paid).mean().item())
 
 
+# %%
 def new_learner(name: str, **shape: int) -> Learner:
     network = ClipCNN(dimensions, len(tools), width, narrow, **shape)
     return Learner(run.model.restore(name, network).to(run.device))
@@ -385,6 +386,7 @@ def our_loss(network: ClipCNN, training: Sequence[Clip], corrected: Sequence[Cli
     return loss
 
 
+# %%
 @torch.no_grad()
 def our_chances(network: ClipCNN, clip: Clip) -> tuple[Tensor, Tensor]:
     maps = network.eval()([patches(clip)])[0] + network.bias[:, None, None]
@@ -490,7 +492,7 @@ run.scores.overview("mask")
 # - The paper gives no width, pooling, loss form, optimiser, threshold, CRF setting or selection
 #   formula. Ours are in the parameters cell; the CRF's are those of IRN (Ahn et al., CVPR 2019).
 # - The CRF joins all pairs of pixels, but at `crf_size`, which can erase a thin tool.
-# - `laptop` narrows the features and the network, and shortens the epochs.
+# - `laptop` narrows the features and the network, shortens the epochs, and halves the CRF's steps.
 #
 # To try next: `rounds=0` for presence alone, and `clips_per_round=5`.
 #

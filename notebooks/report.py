@@ -40,16 +40,16 @@ QUESTIONS = {
     "surgmint": "With key-frame masks and timelines, what is in the whole scene?",
 }
 root = Path(runs).expanduser() if runs else run.destination.parent
-records = {folder: read_record(folder) for folder in sorted(root.glob("*/"))}
+records = {path.parent: read_record(path.parent) for path in sorted(root.glob("*/run.json"))}
 folders = {
-    name: folder
-    for name in QUESTIONS
-    for folder, record in records.items()
-    if record.get("notebook") == name and record["status"] != "unfinished"
-    if folder.name == name or not (root / name).is_dir()
-}
+    record["notebook"]: folder
+    for folder, record in sorted(records.items(), key=lambda item: item[0].name in QUESTIONS)
+    if record["notebook"] in QUESTIONS and record["data"] == run.data
+    if record["status"] != "unfinished"
+}  # of several runs of a notebook, the one that is named after it wins
+folders = {name: folders[name] for name in QUESTIONS if name in folders}
 if not folders:
-    raise InputError(f"{root} holds no finished run. Run a notebook into it, or set `runs`.")
+    raise InputError(f"{root} holds no run on {run.data}. Run a notebook there, or set `runs`.")
 
 # %% [markdown]
 # The first page gives each notebook's question and its headline scores, beside the baselines. A
@@ -76,7 +76,7 @@ def section(name: str) -> str:
 
 front = MARKDOWN.render(
     f"# Results on {literal(run.data)}\n\n`paper` is the published method, `ours` is our best, and "
-    "the grey bars are trivial baselines. This is research software, not a medical device."
+    "grey bars are baselines and ablations. This is research software, not a medical device."
 )
 front += "".join(map(section, QUESTIONS))
 

@@ -19,11 +19,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool3d, normalize, pad, smooth_l1_loss
+from torch.nn.functional import avg_pool3d, cross_entropy, normalize, pad, smooth_l1_loss
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 from torch.nn.utils.rnn import pad_sequence
 
@@ -241,6 +242,7 @@ def nearest(stretch: Stretch, carried: list[tuple[Tensor, Tensor]]) -> tuple[Ten
     return close_gaps(warped), confidence
 
 
+# %%
 def fpn_loss(done: float) -> Tensor:
     """Equation 2 on a random batch, of which a quarter are neighbours if there are any."""
     extra = fpn_batch // 4 * bool(neighbours)
@@ -309,6 +311,7 @@ def fuse(video: Video, stretch: Stretch) -> dict[str, Tensor]:
     return {"warp": warped, "fpn": seen, "paper": paper, "ours": ours, "confidence": confidence}
 
 
+# %%
 def fill(video: Video, own: list[int], targets: Iterable[int], *methods: str) -> Iterator[tuple]:
     """(frame, method, mask) for the targets, from these keys. `copy` repeats the nearest key."""
     for stretch in stretches(video, own, targets, mask_size, run.device):
@@ -346,6 +349,7 @@ for method, scores in results.items():
     run.scores.add("mask_fill", method, scores)
 run.lap("score fill")
 
+# %%
 for video in sorted(given, key=lambda video: -len(masks[video]))[:1]:
     pictures = examples(run.study, video, np.setdiff1d(list(masks[video]), given[video]), 5)
     rows = {"truth": [overlay(p, true_mask(video, n), tools) for n, p in pictures.items()]}
@@ -410,6 +414,7 @@ def actions_of(regions: Sequence[Region]) -> Tensor:
     return torch.tensor(marks, dtype=torch.float).view(len(regions), len(names["action"]))
 
 
+# %%
 def proposer_loss(_: float) -> Tensor:
     batch = [drawn[i] for i in run.rng.choice(len(drawn), proposer_batch)]
     return finder.loss(
@@ -438,31 +443,25 @@ run.lap("proposer")
 
 
 # %%
-def region_truth(video: Video) -> dict[int, tuple[Sequence[Region], Tensor, float]]:
-    """For each key and each sampled frame near one: its regions, their masks, and its weight."""
-    own = region_keys[video]
-    known = {key: (instances[video][key], covers(instances[video][key]), 1.0) for key in own}
-    found = {
-        key: (regions, in_scene(video, planes), w) for key, (regions, planes, w) in known.items()
-    }
+def region_truth(video: Video) -> Iterator[tuple[int, Sequence[Region], Tensor, float]]:
+    """For each key, and each sampled frame near one: its regions, their masks, and its weight."""
+    own = np.array(region_keys[video])
+    for key in region_keys[video]:
+        yield key, instances[video][key], in_scene(video, covers(instances[video][key])), 1
     reach = np.median(np.diff(own)) / 2 if len(own) > 1 and interpolated_weight else 0
-    near = frames[video][
-        abs(frames[video] - np.array(own)[video.nearest(times[video], np.array(own))]) <= reach
-    ]
-    for stretch in stretches(video, own, near, mask_size, run.device):
-        for frame, picture, gaps in zip(
-            stretch.frames, stretch.pictures, stretch.distances, strict=True
-        ):
-            key, key_picture = list(stretch.keys.items())[gaps.argmin()]
-            regions, planes, _ = known[key]
-            if regions:
-                moved = warp(planes[None], estimate_flow(picture[None], key_picture[None]))[0]
+    near = abs(frames[video] - own[video.nearest(times[video], own)]) <= reach
+    for stretch in stretches(video, region_keys[video], frames[video][near], mask_size, run.device):
+        for i, frame in enumerate(stretch.frames):
+            key, key_picture = list(stretch.keys.items())[stretch.distances[i].argmin()]
+            if regions := instances[video][key]:
+                to_key = estimate_flow(stretch.pictures[i][None], key_picture[None])
+                moved = warp(covers(regions)[None], to_key)[0]
                 stays = (moved.amax((1, 2)) > 0.5).tolist()
-                regions = [region for region, kept in zip(regions, stays, strict=True) if kept]
-                found[frame] = regions, in_scene(video, moved[stays]), interpolated_weight
-    return found
+                regions = list(compress(regions, stays))
+                yield frame, regions, in_scene(video, moved[stays]), interpolated_weight
 
 
+# %%
 @dataclass
 class Regions:
     """One frame's cached regions."""
@@ -473,25 +472,32 @@ class Regions:
     weight: float = 0
 
 
-proposed, matched = {}, {}  # (video, frame): Regions; for predicting, and for training
+def best_regions(video: Video, scores: Tensor, planes: Tensor, embeddings: Tensor) -> Regions:
+    """For predicting: the few proposals that score highest."""
+    scores = scores * (planes.amax((1, 2)) > 0.5)
+    best = scores.argsort(descending=True)[: min(regions_per_frame, (scores > 0.1).sum())]
+    boxes = find_crop(video).restore_boxes(boxes_of(planes[best] > 0.5).cpu().numpy())
+    return Regions(embeddings[best], torch.from_numpy(boxes).float())
+
+
+def matched_regions(planes: Tensor, embeddings: Tensor, known: tuple) -> Regions:
+    """For training: the proposals that match true instruments, with their labels."""
+    regions, true_planes, weight = known
+    queries, order = match_regions(planes, true_planes)
+    targets = {"instrument": tools_of(regions)[order], "action": actions_of(regions)[order]}
+    return Regions(embeddings[queries], None, targets, weight)
+
+
+proposed, matched = {}, {}  # (video, frame): Regions
 for video in progress(videos, "cache regions") if "instrument" in heads else ():
-    known = region_truth(video) if video in teachers["instrument"] else {}
+    known = {n: rest for n, *rest in region_truth(video)} if video in teachers["instrument"] else {}
     for batch in np.split(frames[video], range(32, len(frames[video]), 32)):
         with torch.no_grad():
             found = finder(read(proposer, video, batch), SIDE)
-        for frame, score, mask, embedding in zip(batch.tolist(), *found, strict=True):
-            score = score * (mask.amax((1, 2)) > 0.5)
-            best = score.argsort(descending=True)[: min(regions_per_frame, (score > 0.1).sum())]
-            boxes = find_crop(video).restore_boxes(boxes_of(mask[best] > 0.5).cpu().numpy())
-            proposed[video, frame] = Regions(embedding[best], torch.from_numpy(boxes).float())
+        for frame, scores, planes, embeddings in zip(batch.tolist(), *found, strict=True):
+            proposed[video, frame] = best_regions(video, scores, planes, embeddings)
             if frame in known:
-                regions, planes, weight = known[frame]
-                queries, order = match_regions(mask, planes)
-                targets = {
-                    "instrument": tools_of(regions)[order],
-                    "action": actions_of(regions)[order],
-                }
-                matched[video, frame] = Regions(embedding[queries], None, targets, weight)
+                matched[video, frame] = matched_regions(planes, embeddings, known[frame])
 run.lap("regions")
 
 # %% [markdown]
@@ -519,6 +525,7 @@ class RegionHead(nn.Module):
         return self.classify(attended[slot < counts])
 
 
+# %%
 class SurgMINT(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -587,11 +594,10 @@ def task_loss(task: str, logits: Tensor, target: Tensor, weights: Tensor) -> Ten
         paid = smooth_l1_loss(logits[..., 0], r, reduction="none")
         paid -= 0.01 * logits[..., 1:].log_softmax(-1).take_along_dim(state[..., None], -1)[..., 0]
         return r.shape[1] * mean_over(paid, ~target.isnan())
-    return mean_over(
-        -logits.log_softmax(1).gather(1, target.clamp(min=0)[:, None])[:, 0], target >= 0
-    )
+    return mean_over(cross_entropy(logits, target.clamp(min=0), reduction="none"), target >= 0)
 
 
+# %%
 def total_loss(_: float) -> Tensor:
     """Equation 4 on a random batch of labelled frames."""
     batch = [samples[i] for i in run.rng.choice(len(samples), batch_clips)]
@@ -656,33 +662,41 @@ run.lap("predict")
 # > be read whole: we pass the same chances through a hidden Markov model of the training videos'
 # > order and durations. That looks at the future.
 
+
 # %%
+def recognise(task: str, video: Video, workflow: Workflow) -> dict[str, Tensor]:
+    """Each method's (T, classes) chances."""
+    paper = logits[video][task].softmax(1)
+    support = ((paper + 0.01) / (workflow.shares + 0.01)).log()
+    support *= min(1, 100 / len(paper))  # neighbouring clips are not independent
+    position = workflow.by_position(torch.from_numpy(times[video] / max(times[video][-1], 1)))
+    return {"position": position, "paper": paper, "ours": workflow.decode(support)}
+
+
+def score_timelines(task: str, method: str, chances: dict[Video, Tensor]) -> None:
+    real, classes = truth[task], names[task]
+    each = [(v, timeline_scores(real[v], c.argmax(1).numpy(), classes)) for v, c in chances.items()]
+    run.scores.add(task, method, each)
+    labels = np.concatenate([real[video] for video in chances])[:, None]
+    marks = np.where(labels < 0, -1, labels == np.arange(len(classes)))
+    pooled = torch.cat(list(chances.values())).numpy()
+    run.scores.add_pooled(task, method, frame_map(marks, pooled, classes, "frame_map"))
+
+
 for task in [task for task in ("phase", "step") if task in heads]:
     workflow = run.model.restore(task, Workflow(len(names[task])))
     whole = [video for video in teachers[task] if video.whole] or teachers[task]
     run.model.keep(**{task: workflow.count([torch.from_numpy(truth[task][v]) for v in whole])})
-    chances = {"position": {}, "paper": {v: logits[v][task].softmax(1) for v in videos}, "ours": {}}
-    for video, paper in chances["paper"].items():
-        elapsed = torch.from_numpy(times[video] / max(times[video][-1], 1))
-        support = ((paper + 0.01) / (workflow.shares + 0.01)).log()
-        support *= min(1, 100 / len(paper))  # neighbouring clips are not independent
-        chances["position"][video] = workflow.by_position(elapsed)
-        chances["ours"][video] = workflow.decode(support)
-    drawn = {video.name: (times[video], {"truth": truth[task][video]}) for video in judged[task]}
-    for method, own in chances.items():
-        for video in videos:
-            run.predictions.timeline(task, method, video, frames[video], own[video], names[task])
-        guesses = {video: own[video].argmax(1).numpy() for video in judged[task]}
-        scores = [(v, timeline_scores(truth[task][v], g, names[task])) for v, g in guesses.items()]
-        run.scores.add(task, method, scores)
-        for video, guess in guesses.items():
-            drawn[video.name][1][method] = guess
-        if guesses:
-            real = np.concatenate([truth[task][video] for video in guesses])[:, None]
-            marks = np.where(real < 0, -1, real == np.arange(len(names[task])))
-            pooled = torch.cat([own[video] for video in guesses]).numpy()
-            run.scores.add_pooled(task, method, frame_map(marks, pooled, names[task], "frame_map"))
-    show(browse(f"{task.capitalize()}s in {run.data}", drawn, names[task]))
+    guesses = {video: recognise(task, video, workflow) for video in videos}
+    ribbons = {video.name: (times[video], {"truth": truth[task][video]}) for video in judged[task]}
+    for method in ("position", "paper", "ours"):
+        for video, own in guesses.items():
+            run.predictions.timeline(task, method, video, frames[video], own[method], names[task])
+        for video in judged[task]:
+            ribbons[video.name][1][method] = guesses[video][method].argmax(1).numpy()
+        if judged[task]:
+            score_timelines(task, method, {video: guesses[video][method] for video in judged[task]})
+    show(browse(f"{task.capitalize()}s in {run.data}", ribbons, names[task]))
 run.scores.overview("phase", "step")
 
 # %% [markdown]
@@ -690,14 +704,8 @@ run.scores.overview("phase", "step")
 
 # %%
 if "anticipation" in heads:
-    waits = {
-        "constant": {
-            v: np.full((len(frames[v]), len(names[anticipated])), horizon / 2) for v in videos
-        },
-        "paper": {
-            v: horizon * logits[v]["anticipation"][:, ::4].clamp(0, 1).numpy() for v in videos
-        },
-    }
+    paper = {v: horizon * logits[v]["anticipation"][:, ::4].clamp(0, 1).numpy() for v in videos}
+    waits = {"constant": {v: np.full_like(paper[v], horizon / 2) for v in videos}, "paper": paper}
     real = truth["anticipation"]
     for method, own in waits.items():
         for video in videos:
@@ -753,6 +761,7 @@ for task in [task for task in REGIONAL if task in heads]:
         annotated = [(true, guess) for true, guess in pairs if (true[1] >= 0).all()]
         run.scores.add_pooled(task, method, detection_map(annotated, names[task]))
 
+# %%
 for video in judged.get("instrument", [])[:1]:
     pictures = examples(run.study, video, np.array(list(instances[video])), 5)
     rows = {
@@ -774,6 +783,8 @@ show(score_bars(run.scores.headline(), run.data, "mask_fill", "phase", "step", *
 #   3 are our reading. Its heads and Mask2Former settings are taken to be those of TAPIS, its base.
 # - Its clips are centred, so its anticipation sees seven seconds ahead. Ours are causal by default.
 # - `laptop` uses DIS for RAFT, and small Mask2Former and MViT networks on frozen patch features.
+# - With a handful of operations and no Kinetics weights, the phase head can lose to the position in
+#   the video: a clip of a few seconds shows tissue that differs more by patient than by phase.
 # - Nothing is augmented, and the schedules count steps rather than epochs.
 #
 # To try next: `interpolated_weight=0`, and `causal=false`.
@@ -783,7 +794,6 @@ show(score_bars(run.scores.headline(), run.data, "mask_fill", "phase", "step", *
 # %%
 hidden = f"key_spacing={key_spacing}" if key_spacing else "every second mask hidden"
 notes = [f"mask_fill is scored with {hidden}."] * bool(results)
-notes += [f"{anticipated.capitalize()}s are anticipated {horizon:.0f} s ahead."] * (
-    "anticipation" in heads
-)
+if "anticipation" in heads:
+    notes.append(f"{anticipated.capitalize()}s are anticipated {horizon:.0f} s ahead.")
 run.finish(training, " ".join(notes))

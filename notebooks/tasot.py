@@ -319,7 +319,8 @@ def decode(cost: Tensor) -> Tensor:
 # $$S = \log \sum_s p(s) \exp \sum_t e_{t, s_t}. \qquad (4)$$
 #
 # A bin can earn at most $\log 1/p(k)$. So $S$ behaves like a cross-validated mutual information,
-# and a few odd frames can't buy a cluster of their own.
+# and a few odd frames can't buy a cluster of their own. It takes three or more operations to work
+# well; a lone one has only itself to be compared with.
 
 
 # %%
@@ -433,6 +434,7 @@ class Ordered(nn.Module):
         return markov_posterior(support / 2, shares * self.bins, changes, first, last)
 
 
+# %%
 def learn_ours(model: Ordered) -> tuple[Tensor, float | None]:
     """Each training video's evidence from the others, and the share by which text changed S."""
     points, gain = model.look(), None
@@ -623,7 +625,7 @@ run.scores.overview(*sizes)
 
 # %%
 verdicts = [
-    f"Text changed the {task}s' score by {gain:+.0%}, so ours "
+    f"Text changed the {task}s' label-free score by {gain:+.0%}, so ours "
     + ("uses it." if gain > text_margin else "leaves it out.")
     for task, gain in gains.items()
     if gain is not None

@@ -156,6 +156,7 @@ def loss(logits: Tensor, known: Tensor) -> Tensor:
     return entropy + smoothing * flicker.sum() / ell[0].numel()
 
 
+# %%
 def new_network() -> MSTCN:
     network = MSTCN(dimensions, len(phases), width, layers, stages)
     return run.model.restore("paper", network).to(run.device)
@@ -302,6 +303,7 @@ class Recogniser(nn.Module):
         return evidence(points, summed, trust) * glances / len(points)
 
 
+# %%
 def learn_ours(videos: Sequence[Video]) -> tuple[Recogniser, dict[Video, Tensor]]:
     """Steps 1 to 3. Also gives the soft labels of these videos."""
     model = run.model.restore("ours", Recogniser()).to(run.device)
