@@ -8,13 +8,13 @@ READY := .venv/installed
 .PHONY: all test lint lab experiments notebooks
 
 all: $(READY)  ## Run the pipeline, then print the headline scores
-	@$(BIN)/dvc repro
+	@$(BIN)/dvc repro --all-pipelines  # the same stages, but dvc.lock is parsed once, not twice
 	@for report in runs/*/report; do \
 		echo; cat "$$report/summary.txt"; echo "Report: $(CURDIR)/$$report/index.html"; \
 	done
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

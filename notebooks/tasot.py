@@ -105,7 +105,7 @@ learning_rate: Positive = 1e-3
 glances: Count = 28  # how many independent looks an average cluster is worth
 trust: Positive = 0.25  # in a linear model of other patients
 starts: Count = 4
-text_margin: Weight = 0.05  # by how much the text must raise the score to be used
+text_margin: Weight = 0.1  # by how much the text must raise the score to be used
 most_clusters: Several = 20  # that auto considers
 
 # %% [markdown]
@@ -380,7 +380,7 @@ def discover(points: Tensor, count: int) -> Cut:
 # %% [markdown]
 # Text has to earn its place. We search twice, with the pictures alone and with the text's main
 # directions beside them, and keep the text only if it clearly raises $S$. Since $S$ is measured
-# across patients, constant or random captions can't raise it, and the result is then exactly that
+# across patients, constant or random captions barely move it, and the result is then exactly that
 # of the pictures.
 #
 # Real operations skip and repeat phases. The final timeline therefore comes from a hidden Markov
