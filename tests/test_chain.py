@@ -59,7 +59,7 @@ def files(folder):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory, encoder, fpn_encoder, text_encoder):
+def workspace(tmp_path_factory, encoder, fpn_encoder, text_encoder):
     root = tmp_path_factory.mktemp("project")
     skipped = shutil.ignore_patterns("__pycache__", "*.mp4")
     for name in ("lib", "notebooks", "profiles", "state"):
@@ -87,10 +87,15 @@ def project(tmp_path_factory, encoder, fpn_encoder, text_encoder):
     shell(root, "git", "init")
     shell(root, "git", "config", "user.name", "test")
     shell(root, "git", "config", "user.email", "test@example.org")
-    shell(root, "dvc", "repro")
-    shell(root, "git", "add", "--all")
-    shell(root, "git", "commit", "--no-gpg-sign", "-m", "Run the chain")
     return root
+
+
+@pytest.fixture(scope="module")
+def project(workspace, others):
+    """The workspace once `dvc repro` has run, which `others` starts beside its own runs."""
+    shell(workspace, "git", "add", "--all")
+    shell(workspace, "git", "commit", "--no-gpg-sign", "-m", "Run the chain")
+    return workspace
 
 
 @pytest.mark.parametrize("name", SCORED)
@@ -175,29 +180,31 @@ def command(notebook, study, out, *settings):
 
 
 @pytest.fixture(scope="module")
-def others(project, tmp_path_factory):
+def others(workspace, tmp_path_factory):
     """Each paper on a relabelled study and on a bare folder, and tasot on useless captions."""
-    root = tmp_path_factory.mktemp("others")
-    relabel(shutil.copytree(project / "data/phantom", root / "relabelled"))
-    (root / "bare").mkdir()
-    shutil.copy(project / "data/phantom/videos/op04.mp4", root / "bare/new.mp4")
-    commands = [
-        command(name, root / study, root / kind / name, *settings)
-        for name in reversed(SCORED)
-        for kind, study, settings in [
-            ("again", "relabelled", []),
-            ("predicted", "bare", [f"checkpoint=runs/phantom/{name}"]),
-            ("unlabelled", "bare", ["captioner=none", "most_clusters=5"] * (name == "tasot")),
-        ]
-    ]
-    centres = shutil.copytree(project / "data/phantom", root / "centres")
+    root, phantom = tmp_path_factory.mktemp("others"), workspace / "lib/sparsesurg/phantom/study"
+    relabelled, bare, centres = (root / name for name in ("relabelled", "bare", "centres"))
+    relabel(shutil.copytree(phantom, relabelled))
+    bare.mkdir()
+    shutil.copy(phantom / "videos/op04.mp4", bare / "new.mp4")
+    shutil.copytree(phantom, centres)
     (centres / "videos.csv").write_text("video,Centre\nop01,A\nop02,a\nop03,B")
     for video in open_study(centres).videos:
         write_captions(centres / "captions", video, [Caption(0, 30, "A surgical video.")])
-    commands.append(command("tasot", centres, root / "worded", "group_by=centre"))
-    commands.append(command("tasot", centres, root / "silent", "beta=1"))
+    quick = {"tasot": ["captioner=none", "most_clusters=5"]}
+    first = [
+        ["dvc", "repro"],
+        *(command(n, relabelled, root / "again" / n) for n in SCORED),
+        command("tasot", centres, root / "worded", "group_by=centre"),
+        command("tasot", centres, root / "silent", "beta=1"),
+        *(command(n, bare, root / "unlabelled" / n, *quick.get(n, [])) for n in SCORED),
+    ]
+    then = [
+        command(n, bare, root / "predicted" / n, f"checkpoint=runs/phantom/{n}") for n in SCORED
+    ]
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda words: shell(project, *words), commands))
+        for commands in (first, then):
+            list(pool.map(lambda words: shell(workspace, *words), commands))
     return root
 
 
