@@ -1,7 +1,7 @@
 # What `make experiments` runs, once for each seed: notebook, ablation, settings.
 tasot:
   default: {}
-  unbalanced: {balanced: false}
+  unbalanced: {balanced: false, beta: 1}
   visual_only: {beta: 1}
   text_only: {beta: 0}
   concatenation: {concatenate: true}
@@ -11,4 +11,4 @@ tasot:
     second_text_encoder: sentence-transformers/all-MiniLM-L6-v2
   both_text_encoders:
     second_text_encoder: sentence-transformers/all-MiniLM-L6-v2
-  estimated_k: {clusters: auto}
+  estimated_k: {clusters: auto, beta: 1}
