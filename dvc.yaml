@@ -13,6 +13,7 @@ stages:
         - notebooks/features.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
+        - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/models/encoder.py
@@ -30,12 +31,14 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/tables.py
+        - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
         - lib/sparsesurg/views/pictures.py
@@ -67,6 +70,7 @@ stages:
         - lib/sparsesurg/captioning/window.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
+        - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/discriminant.py
         - lib/sparsesurg/kernels/markov.py
         - lib/sparsesurg/kernels/ordered.py
@@ -97,12 +101,15 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/container.py
+        - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
+        - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
         - lib/sparsesurg/views/naming.py
@@ -143,16 +150,19 @@ stages:
         - notebooks/timestamps.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
+        - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/diffusion.py
         - lib/sparsesurg/kernels/discriminant.py
         - lib/sparsesurg/kernels/markov.py
         - lib/sparsesurg/kernels/ordered.py
         - lib/sparsesurg/kernels/parts.py
+        - lib/sparsesurg/metrics/relaxed.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
         - lib/sparsesurg/models/descriptor.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/mstcn.py
+        - lib/sparsesurg/models/sahc.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/models/workflow.py
         - lib/sparsesurg/pipeline/cache.py
@@ -172,14 +182,18 @@ stages:
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/clicks.py
+        - lib/sparsesurg/study/container.py
+        - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
+        - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
+        - lib/sparsesurg/views/pictures.py
         - lib/sparsesurg/views/theme.py
         - lib/sparsesurg/views/timelines.py
       params:
@@ -191,6 +205,8 @@ stages:
         - runs/${key}/timestamps/scores.csv
         - runs/${key}/timestamps/predictions
         - runs/${key}/timestamps/model.safetensors
+        - runs/${key}/timestamps/timelines
+        - runs/${key}/timestamps/suggestions.csv
       metrics:
         - runs/${key}/timestamps/metrics.json
       plots:
@@ -213,6 +229,7 @@ stages:
         - notebooks/active_masks.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
+        - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/crf.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/metrics/masks.py
@@ -238,6 +255,7 @@ stages:
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/clips.py
+        - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
@@ -245,6 +263,7 @@ stages:
         - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
+        - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
         - lib/sparsesurg/views/pictures.py
@@ -280,6 +299,7 @@ stages:
         - notebooks/surgmint.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
+        - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/markov.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/regions.py
@@ -314,6 +334,7 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/instances.py
         - lib/sparsesurg/study/keyframes.py
@@ -323,6 +344,7 @@ stages:
         - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
+        - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
         - lib/sparsesurg/views/pictures.py
@@ -365,6 +387,7 @@ stages:
         - notebooks/report.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
+        - lib/sparsesurg/files.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/pipeline/cache.py
@@ -377,11 +400,13 @@ stages:
         - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/tables.py
+        - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
         - lib/sparsesurg/views/report.py

@@ -12,6 +12,7 @@ def private_cache(tmp_path_factory):
         patch.setenv("SPARSESURG_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
         patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("SPARSESURG_BATCH", "1")
         yield
 
 
@@ -55,6 +56,32 @@ def text_encoder(tmp_path_factory):
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
     save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def small(encoder, fpn_encoder, text_encoder):
+    """Settings that make every pretrained model a tiny local one."""
+    models = {"encoder": encoder, "fpn_encoder": fpn_encoder, "text_encoder": text_encoder}
+    return models | {"caption_model": text_encoder, "image_size": 64, "device": "cpu"}
+
+
+@pytest.fixture(scope="session")
+def phantom(tmp_path_factory):
+    """Four short operations: op04 is the test patient, and only it and op03 have masks."""
+    from sparsesurg.phantom.render import render_study
+
+    root = tmp_path_factory.mktemp("rendered") / "phantom"
+    render_study(root, operations=4, pace=0.05)
+    return root
+
+
+@pytest.fixture(scope="session")
+def run(small):
+    from functools import partial
+
+    from notebooks import run_cells
+
+    return partial(run_cells, shared=small)
 
 
 def write_video(path, times, picture=None, codec="libx264", rotation=0):

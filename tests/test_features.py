@@ -6,8 +6,9 @@ import torch
 from conftest import write_video
 
 from sparsesurg.errors import InputError
+from sparsesurg.files import atomic
 from sparsesurg.pipeline import features as module
-from sparsesurg.pipeline.cache import Shelf, atomic
+from sparsesurg.pipeline.cache import Shelf
 from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features
 

@@ -8,7 +8,7 @@ from conftest import save_model
 from safetensors.torch import save_file
 
 from sparsesurg.models.clip_cnn import ClipCNN
-from sparsesurg.models.encoder import FrozenEncoder
+from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import load_flow
 
 
@@ -29,7 +29,7 @@ def test_a_batch_of_clips_gets_each_clips_own_3d_convolutions():
 
 def test_dinov3_loses_its_class_and_register_tokens(tmp_path):
     name = save_model(tmp_path, "vit_base_patch16_dinov3", depth=1)
-    frame, patches = FrozenEncoder(name, 224)(torch.zeros(1, 224, 224, 3, dtype=torch.uint8))
+    frame, patches = Encoder(name, 224)(torch.zeros(1, 224, 224, 3, dtype=torch.uint8))
     assert (frame.shape, patches.shape) == ((1, 768), (1, 14, 14, 768))
 
 

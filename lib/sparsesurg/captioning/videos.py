@@ -13,8 +13,9 @@ from sparsesurg.captioning.local import QUESTION, SLOTS, Generator, PhrasePicker
 from sparsesurg.captioning.remote import Gemini, OpenAI
 from sparsesurg.captioning.window import PROMPT, Captioner, NoReply, Window, read_reply
 from sparsesurg.errors import InputError, suggestion
+from sparsesurg.files import atomic
 from sparsesurg.models.text import CLIP
-from sparsesurg.pipeline.cache import atomic, digest, model_key, video_key
+from sparsesurg.pipeline.cache import digest, model_key, video_key
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.captions import WINDOW, Caption, read_captions
@@ -74,7 +75,9 @@ def caption_videos(
     captions = {video: read_captions(study, video) for video in videos}
     if captioner is None:
         return captions, []
-    bare = [video for video in videos if video not in study.labels["captions"]]
+    bare = [
+        video for video in videos if video not in study.labels["captions"] and not video.precomputed
+    ]
     jobs = [job for video in bare for job in _plan(study, video, captioner)]
     waiting = [job for job in jobs if not job.path.is_file()]
     failures = _ask_all(study, waiting, captioner) if waiting else []

@@ -1,6 +1,5 @@
 """A run's scores, with intervals from resampling its patients."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -16,19 +15,21 @@ HEADLINE = ("accuracy", "jaccard", "tool_iou", "map", "wmae")
 RESAMPLES = 2000
 
 
-def bootstrap(totals: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """The 95% percentile interval of Σ totals / Σ counts, with one entry per patient.
+def bootstrap(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Σ totals / Σ counts over (patients, scores): for the patients, then for each resample.
 
     The draws depend only on the number of patients, so methods are compared on the same ones.
 
-    >>> bootstrap(np.array([0.0, 1.0]), np.ones(2))
-    (0.0, 1.0)
+    >>> bootstrap(np.array([[0.0], [1]]), np.ones((2, 1)))[:4, 0]
+    array([0.5, 1. , 0.5, 0. ])
     """
-    if len(totals) < 2:
-        return np.nan, np.nan
-    draws = np.random.default_rng(0).integers(len(totals), size=(RESAMPLES, len(totals)))
-    low, high = np.percentile(totals[draws].sum(1) / counts[draws].sum(1), (2.5, 97.5))
-    return float(low), float(high)
+    patients = len(totals)
+    draws = np.random.default_rng(0).integers(patients, size=(RESAMPLES, patients))
+    times = np.ones((RESAMPLES + 1, patients))
+    places = draws + patients * np.arange(RESAMPLES)[:, None]
+    times[1:] = np.bincount(places.ravel(), minlength=draws.size).reshape(draws.shape)
+    with np.errstate(invalid="ignore"):
+        return (times @ totals) / (times @ counts)
 
 
 def read_scores(out: Path) -> pd.DataFrame:
@@ -53,17 +54,33 @@ class Scoreboard:
     def add(
         self, task: str, method: str, units: Iterable[tuple[Video, Scores]], variant: str = ""
     ) -> None:
-        """Average each score over the videos, or the frames of videos, that have it."""
-        sums: dict[str | tuple[str, str], dict[str, np.ndarray]] = defaultdict(dict)
-        for video, scores in units:
-            for name, value in scores.items():
-                if np.isfinite(value):
-                    earlier = sums[name].get(video.patient, 0)
-                    sums[name][video.patient] = earlier + np.array([value, 1])
-        for name, patients in sums.items():
-            totals, counts = np.array([patients[patient] for patient in sorted(patients)]).T
-            value = totals.sum() / counts.sum()
-            self.rows[_row(task, method, variant, name)] = (value, *bootstrap(totals, counts))
+        """Average each score over the videos, or the frames of videos, that have it.
+
+        A metric that is given only for classes also gets the mean of their averages.
+        """
+        units = list(units)
+        names = list(dict.fromkeys(name for _, scores in units for name in scores))
+        if not names:
+            return
+        values = np.array([[scores.get(name, np.nan) for name in names] for _, scores in units])
+        patients, owners = np.unique([video.patient for video, _ in units], return_inverse=True)
+        totals, counts = np.zeros((2, len(patients), len(names)))
+        np.add.at(totals, owners, np.nan_to_num(values))
+        np.add.at(counts, owners, np.isfinite(values))
+        drawn = dict(zip(names, bootstrap(totals, counts).T, strict=True))
+        judges = dict(zip(names, (counts > 0).sum(0), strict=True))
+        for metric in dict.fromkeys(n[0] for n in names if not isinstance(n, str)):
+            if metric not in drawn:
+                classes = [drawn[n] for n in names if not isinstance(n, str) and n[0] == metric]
+                drawn[metric] = np.ma.masked_invalid(classes).mean(0).filled(np.nan)
+        for name, (value, resamples) in ((n, (d[0], d[1:])) for n, d in drawn.items()):
+            if np.isfinite(value):
+                wide = judges.get(name, len(patients)) > 1
+                ends = np.percentile(resamples[np.isfinite(resamples)], (2.5, 97.5))
+                self.rows[_row(task, method, variant, name)] = (
+                    value,
+                    *np.where(wide, ends, np.nan),
+                )
 
     def add_pooled(self, task: str, method: str, scores: Scores, variant: str = "") -> None:
         """Scores of all the videos together, such as mAP, which have no interval."""

@@ -18,8 +18,8 @@ def segments(labels: np.ndarray) -> list[tuple[int, int, int]]:
     return list(zip(starts.tolist(), ends, labels[starts].tolist(), strict=False))
 
 
-def timeline_scores(truth: np.ndarray, guess: np.ndarray, names: Sequence[str]) -> Scores:
-    """Frame and segment scores. Classes that are absent from the truth are skipped."""
+def frame_scores(truth: np.ndarray, guess: np.ndarray, names: Sequence[str]) -> Scores:
+    """Scores that count frames. Classes that are absent from the truth are skipped."""
     truth, guess = truth[truth >= 0], guess[truth >= 0]
     if not len(truth):
         return {}
@@ -34,12 +34,31 @@ def timeline_scores(truth: np.ndarray, guess: np.ndarray, names: Sequence[str]) 
     }
     scores: Scores = {"accuracy": float(np.mean(truth == guess))}
     scores |= {metric: float(values.mean()) for metric, values in per_class.items()}
-    scores["edit"] = edit_score(truth, guess)
-    for overlap in (10, 25, 50):
-        scores[f"f1@{overlap}"] = segment_f1(truth, guess, overlap / 100)
     for metric, values in per_class.items():
         scores |= {(metric, names[c]): float(v) for c, v in zip(present, values, strict=True)}
     return scores
+
+
+def timeline_scores(truth: np.ndarray, guess: np.ndarray, names: Sequence[str]) -> Scores:
+    """Frame scores, and those that count segments."""
+    truth, guess = truth[truth >= 0], guess[truth >= 0]
+    if scores := frame_scores(truth, guess, names):
+        scores["edit"] = edit_score(truth, guess)
+        for overlap in (10, 25, 50):
+            scores[f"f1@{overlap}"] = segment_f1(truth, guess, overlap / 100)
+    return scores
+
+
+def pooled_scores(pairs: Sequence[tuple[np.ndarray, np.ndarray]], names: Sequence[str]) -> Scores:
+    """The frame scores of several videos' (truth, guess), with all their frames counted as one."""
+    truth, guess = map(np.concatenate, zip(*pairs, strict=True))
+    return frame_scores(truth, guess, names)
+
+
+def confusion(truth: np.ndarray, guess: np.ndarray, classes: int) -> np.ndarray:
+    """(true, guessed): counts of the labelled frames."""
+    pairs = truth[truth >= 0] * classes + guess[truth >= 0]
+    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
 
 def edit_score(truth: np.ndarray, guess: np.ndarray) -> float:

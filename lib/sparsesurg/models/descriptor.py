@@ -23,6 +23,24 @@ def standardise(values: Tensor) -> Tensor:
     return centred * ((deviation > 1e-5) / deviation.clamp(min=1e-5))
 
 
+def standardise_so_far(values: Tensor) -> Tensor:
+    """Likewise, but each row only by the rows up to it."""
+    values = values - values[:1]  # keeps the running sums small
+    count = torch.arange(1, len(values) + 1, device=values.device)[:, None]
+    mean = values.cumsum(0) / count
+    return (values - mean) * (values.square().cumsum(0) / count - mean**2).clamp(min=1e-6).rsqrt()
+
+
+def moving_average(values: Tensor, reach: int) -> Tensor:
+    """Each row of (T, D), averaged with those up to `reach` before and after it."""
+    sums, time = (
+        pad(values.cumsum(0), (0, 0, 1, 0)),
+        torch.arange(len(values), device=values.device),
+    )
+    first, last = (time - reach).clamp(min=0), (time + reach + 1).clamp(max=len(values))
+    return (sums[last] - sums[first]) / (last - first)[:, None]
+
+
 def principal_axes(points: Tensor, count: int) -> Tensor:
     """(D, count): the main directions of centred points, a quarter of the way to whitening them."""
     variances, axes = torch.linalg.eigh((points.T @ points / len(points)).cpu())

@@ -1,10 +1,9 @@
-"""A frozen image encoder that gives one vector per frame and one per patch."""
+"""An image encoder that gives one vector per frame and one per patch."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsesurg.errors import InputError
 from sparsesurg.models.weights import timm_model
 
 
@@ -23,20 +22,18 @@ class Normalise(nn.Module):
         return (pictures.float() - self.mean) / self.std
 
 
-class FrozenEncoder(nn.Module):
+class Encoder(nn.Module):
     """Any timm transformer or convolutional network, without its classifier."""
 
-    def __init__(self, name: str, size: int) -> None:
+    def __init__(self, name: str, size: int, setting: str = "encoder") -> None:
+        """A transformer rounds `size` up to whole patches."""
         super().__init__()
-        self.network = timm_model(name, "encoder", num_classes=0)
+        self.network, self.size = timm_model(name, setting, num_classes=0), size
         if hasattr(self.network, "set_input_size"):
-            patch = self.network.patch_embed.patch_size[0]
-            if size % patch:
-                raise InputError(f"image_size must be a multiple of {patch} for '{name}'.")
-            self.network.set_input_size(img_size=(size, size))
+            self.size += -size % self.network.patch_embed.patch_size[0]
+            self.network.set_input_size(img_size=(self.size, self.size))
         recipe = self.network.pretrained_cfg
         self.normalise = Normalise(recipe["mean"], recipe["std"])
-        self.eval().requires_grad_(False)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """(N, S, S, 3) bytes to (N, D) frame features and (N, h, w, D) patch features."""

@@ -2,41 +2,59 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
+from torch.nn.functional import dropout, pad
 
 
-class Stage(nn.Module):
-    """Residual layers whose dilation doubles, between two 1×1 convolutions."""
+class Dilated(nn.Module):
+    """Residual layers whose dilation doubles. Causal ones pad only the past."""
 
-    def __init__(self, inputs: int, classes: int, width: int, layers: int, kernel: int) -> None:
+    def __init__(self, width: int, layers: int, kernel: int, causal: bool) -> None:
         super().__init__()
-        self.enter, self.leave = nn.Conv1d(inputs, width, 1), nn.Conv1d(width, classes, 1)
+        self.causal = causal
         self.wide = nn.ModuleList(
-            nn.Conv1d(width, width, kernel, dilation=2**layer, padding="same")
+            nn.Conv1d(width, width, kernel, dilation=2**layer, padding=0 if causal else "same")
             for layer in range(layers)
         )
         self.mix = nn.ModuleList(nn.Conv1d(width, width, 1) for _ in range(layers))
+        self.past = [(kernel - 1) * 2**layer for layer in range(layers)]
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.enter(x)
-        for wide, mix in zip(self.wide, self.mix, strict=True):
-            x = x + dropout(mix(wide(x).relu()), 0.5, self.training)
-        return self.leave(x)
+        for wide, mix, past in zip(self.wide, self.mix, self.past, strict=True):
+            seen = pad(x, (past, 0)) if self.causal else x
+            x = x + dropout(mix(wide(seen).relu()), 0.5, self.training)
+        return x
+
+
+class Stage(Dilated):
+    """Those layers, between two 1×1 convolutions."""
+
+    def __init__(
+        self, inputs: int, classes: int, width: int, layers: int, kernel: int, causal: bool
+    ) -> None:
+        super().__init__(width, layers, kernel, causal)
+        self.enter, self.leave = nn.Conv1d(inputs, width, 1), nn.Conv1d(width, classes, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.leave(super().forward(self.enter(x)))
 
 
 class MSTCN(nn.Module):
     """Ding et al.'s form: kernels of 3 and 5 side by side, then stages that refine their sum."""
 
-    def __init__(self, features: int, classes: int, width: int, layers: int, stages: int) -> None:
+    def __init__(
+        self, features: int, classes: int, width: int, layers: int, stages: int, causal: bool
+    ) -> None:
         super().__init__()
-        self.first = nn.ModuleList(Stage(features, classes, width, layers, k) for k in (3, 5))
+        self.first = nn.ModuleList(
+            Stage(features, classes, width, layers, kernel, causal) for kernel in (3, 5)
+        )
         self.later = nn.ModuleList(
-            Stage(classes, classes, width, layers, 3) for _ in range(stages - 1)
+            Stage(classes, classes, width, layers, 3, causal) for _ in range(stages - 1)
         )
 
-    def forward(self, features: Tensor) -> Tensor:
-        """(B, T, D) features to (stages, B, T, C) logits; the last stage is the prediction."""
+    def forward(self, features: Tensor) -> list[Tensor]:
+        """(B, T, D) features to each stage's (B, T, C) logits; the last is the prediction."""
         logits = [torch.stack([branch(features.mT) for branch in self.first]).sum(0)]
         for stage in self.later:
             logits.append(stage(logits[-1].softmax(1)))
-        return torch.stack(logits).mT
+        return [stage.mT for stage in logits]

@@ -41,6 +41,12 @@ class Workflow(nn.Module):
         """The share of an operation that each class takes."""
         return normalize(self.position.sum(0), p=1, dim=0)
 
+    @property
+    def moments(self) -> Tensor:
+        """How far through an operation each class lies, on average."""
+        through = torch.linspace(0, 1, STRETCHES, device=self.position.device)
+        return through @ normalize(self.position, p=1, dim=0)
+
     def by_position(self, progress: Tensor) -> Tensor:
         """The baseline that never looks: (T, C) chances, from how far through the video it is."""
         chances = normalize(self.position, p=1, dim=1)

@@ -4,14 +4,13 @@ import hashlib
 import json
 import os
 import shutil
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from sparsesurg import defaults
+from sparsesurg.files import atomic
 from sparsesurg.models.weights import local_folder
 from sparsesurg.study.video import Video, visible
 
@@ -19,18 +18,6 @@ from sparsesurg.study.video import Video, visible
 def digest(*parts: object) -> str:
     """A short name for these values."""
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A temporary name that becomes `path` once it is completely written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def content_key(files: Sequence[Path]) -> str:
@@ -49,7 +36,7 @@ def content_key(files: Sequence[Path]) -> str:
 
 def video_key(video: Video) -> str:
     """A digest of a video's content."""
-    return digest(content_key(list(video.images.values()) or [video.path]), list(video.images))
+    return digest(content_key(video.files), list(video.images))
 
 
 def model_key(name: str) -> str:

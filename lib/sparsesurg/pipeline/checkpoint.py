@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.cache import atomic
+from sparsesurg.files import atomic
 from sparsesurg.pipeline.outputs import read_record
 
 FORMAT = 1
@@ -38,6 +38,10 @@ class Checkpoint:
         """The earlier model's value of something that shaped it, or else this one."""
         return self._facts.setdefault(name, value)
 
+    def shaped_by(self, name: str, value: Any, unrecorded: Any = False) -> Any:
+        """A setting as the earlier model had it: `unrecorded`, if it was saved without one."""
+        return self.recall(name, unrecorded if self.source else value)
+
     def tally(self, name: str, more: Iterable[str]) -> list[str]:
         """The earlier model's list, which the saved one extends by `more`."""
         earlier = self._facts.get(name, [])
@@ -51,9 +55,9 @@ class Checkpoint:
             raise InputError(f"{self.source} was trained with {name} {earlier}, not {value}.")
         return earlier
 
-    def restore(self, name: str, network: M) -> M:
+    def restore(self, name: str, network: M, optional: bool = False) -> M:
         """The network, with the earlier model's weights if there is one."""
-        if self.source:
+        if self.source and (self.holds(name) or not optional):
             own = [key for key in self._weights if key.startswith(f"{name}/")]
             try:
                 network.load_state_dict({k.partition("/")[2]: self._weights[k] for k in own})

@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsesurg.errors import InputError
 from sparsesurg.kernels.parts import frame_parts
-from sparsesurg.models.encoder import FrozenEncoder
+from sparsesurg.models.encoder import Encoder
 from sparsesurg.pipeline.cache import Shelf, digest, model_key, video_key
 from sparsesurg.pipeline.device import mixed_precision
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
+from sparsesurg.study.vectors import read_vectors
 from sparsesurg.study.video import Video
 
 VERSION = 1  # raise it when decoding, cropping or encoding changes what is stored
@@ -34,11 +36,13 @@ class Features:
     size: int
     device: torch.device
     exported: str = ""  # the OUT of a `features` run, read before anything is computed
-    _shelves: dict[tuple[Video, str], Shelf] = field(default_factory=dict)
+    _shelves: dict[tuple[Video, str], Shelf] = field(default_factory=dict, init=False)
 
     @cached_property
     def identity(self) -> str:
         """The encoder's hub name, or the digest of its files."""
+        if (first := self.study.videos[0]).precomputed:
+            return f"precomputed, {first.shape[1]} values"
         return model_key(self.encoder)
 
     @property
@@ -51,10 +55,11 @@ class Features:
         missing = {
             video: sorted({n for kind in kinds for n in self._shelf(video, kind).missing(frames)})
             for video, frames in wanted.items()
+            if not video.precomputed
         }
         total = sum(map(len, missing.values()))
         if total:
-            with progress(None, "encode frames", total) as bar:
+            with progress(None, "encode frames", total, hidden=total <= CHUNK) as bar:
                 for video, frames in missing.items():
                     for chunk, pictures in self._chunks(video, frames):
                         self._store(video, chunk, pictures, kinds)
@@ -75,6 +80,9 @@ class Features:
 
     def read(self, kind: str, video: Video, frames: np.ndarray) -> Tensor:
         """Prepared frames on the device, channels first. Pixels run from 0 to 255."""
+        if video.precomputed:  # such a frame is its own only part
+            vectors = torch.from_numpy(read_vectors(video.path)[frames]).to(self.device)
+            return vectors if kind == "frames" else vectors[..., None]
         values = torch.from_numpy(self._shelf(video, kind).get(frames))
         return values.to(self.device).float().movedim(-1, 1)
 
@@ -84,8 +92,14 @@ class Features:
             shelf.export(out)
 
     @cached_property
-    def _network(self) -> FrozenEncoder:
-        return FrozenEncoder(self.encoder, self.size).to(self.device)
+    def _network(self) -> Encoder:
+        network = Encoder(self.encoder, self.size)
+        if network.size != self.size:
+            raise InputError(
+                f"image_size must be a multiple of the patch size of '{self.encoder}', "
+                f"such as {network.size}."
+            )
+        return network.to(self.device).eval()
 
     def _chunks(self, video: Video, frames: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
         squares = (find_crop(video).cut(picture, self.size) for picture in video.read(frames))

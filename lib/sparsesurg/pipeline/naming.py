@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import yaml
 
 from sparsesurg.errors import InputError
+from sparsesurg.files import atomic, save
 from sparsesurg.metrics.timelines import segments
-from sparsesurg.pipeline.cache import atomic
+from sparsesurg.study.exports import named_segments, segment_csv
 from sparsesurg.study.tables import key, read_text
 from sparsesurg.study.video import Video
 
@@ -124,14 +124,9 @@ class Clusters:
         """Named timelines under OUT/timelines, laid out as a study's phases/ or steps/."""
         names, _ = self.names()
         for video, labels in self.labels.items():
-            times = video.time_of(self.frames[video])
-            edges = np.append(times, times[-1] + np.diff(times[-2:], prepend=times[-1] - 1)[-1])
-            rows = [
-                (edges[a], edges[b], names.get(k, f"cluster {k}")) for a, b, k in segments(labels)
-            ]
-            table = pd.DataFrame(rows, columns=["start", "end", self.task]).round(3)
-            with atomic(out / "timelines" / f"{self.task}s" / f"{video.name}.csv") as partial:
-                table.to_csv(partial, index=False)
+            spelt = [names.get(k, f"cluster {k}") for k in range(self.count)]
+            text = segment_csv(named_segments(video, self.frames[video], labels, spelt), self.task)
+            save(out / "timelines" / f"{self.task}s" / f"{video.name}.csv", text)
 
     def _holder(self, entry: Entry) -> int | None:
         votes: Counter[int] = Counter()

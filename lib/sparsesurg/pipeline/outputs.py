@@ -14,6 +14,7 @@ RESULTS = ("scores.csv", "metrics.json", "headline.csv", "model.safetensors", "p
 OWNED = {
     "features": ("features",),
     "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml"),
+    "timestamps": (*RESULTS, "timelines", "suggestions.csv"),
     "report": ("pages", "index.html", "summary.txt"),
 }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sparsesurg import defaults
-from sparsesurg.pipeline.cache import atomic
+from sparsesurg.files import atomic
 from sparsesurg.pipeline.outputs import RECORD, claim, publish, stage
 from sparsesurg.pipeline.settings import checked, declared
 from sparsesurg.study.check import inventory

@@ -18,9 +18,10 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 CountOrAuto = Whole | Literal["auto"]
+Temporal = Literal["mstcn", "sahc"]
 TYPES: dict[str, Any] = {"int": int, "float": float, "str": str, "bool": bool}
 TYPES |= {"Count": Count, "Whole": Whole, "Positive": Positive, "Weight": Weight, "Share": Share}
-TYPES |= {"Several": Several, "CountOrAuto": CountOrAuto}
+TYPES |= {"Several": Several, "CountOrAuto": CountOrAuto, "Temporal": Temporal}
 
 
 def locate(folder: str, name: str, suffix: str) -> Path:

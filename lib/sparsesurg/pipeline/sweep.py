@@ -7,8 +7,9 @@ import pandas as pd
 import yaml
 
 from sparsesurg.errors import InputError
+from sparsesurg.files import atomic
 from sparsesurg.metrics.scoreboard import headline, read_scores
-from sparsesurg.pipeline.cache import atomic, content_key, digest
+from sparsesurg.pipeline.cache import content_key, digest
 from sparsesurg.pipeline.runner import execute, resolve
 from sparsesurg.pipeline.settings import locate
 from sparsesurg.study.tables import read_text

@@ -1,5 +1,6 @@
 """Read a whole study once, so that its faults surface before any long work."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -26,10 +27,25 @@ def inventory(study: Study) -> pd.DataFrame:
             except InputError as error:
                 problems.append(str(error))
         rows[video.name] = row
+    problems = problems or _unlike(study.videos)
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
     table = pd.DataFrame.from_dict(rows, orient="index").fillna(0)
     return table.astype(dict.fromkeys(table.columns[2:], int))
+
+
+def _unlike(videos: list[Video]) -> list[str]:
+    """Precomputed features must all come from one encoder."""
+    arrays = [video for video in videos if video.precomputed]
+    if arrays and len(arrays) < len(videos):
+        return [f"{arrays[0].path} holds features, but other videos don't. Keep one kind a study."]
+    widths = Counter(video.shape[1] for video in arrays)
+    return [
+        f"{video.path} has {video.shape[0]} rows of {video.shape[1]} values, unlike the others. "
+        "Give each frame a row, of the same width in every file: transpose them if need be."
+        for video in arrays
+        if video.shape[1] != widths.most_common(1)[0][0]
+    ]
 
 
 def _counters(study: Study, video: Video) -> dict[str, Callable[[], float]]:

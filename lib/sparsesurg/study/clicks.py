@@ -1,4 +1,4 @@
-"""A surgeon's clicks, simulated from a dense timeline."""
+"""A surgeon's clicks, simulated from a dense timeline. No other video affects a draw."""
 
 import zlib
 
@@ -8,12 +8,50 @@ from sparsesurg.metrics.timelines import segments
 from sparsesurg.study.labels import UNLABELLED
 
 
-def simulate_clicks(truth: np.ndarray, per_segment: int, seed: int, video: str) -> np.ndarray:
-    """Keep a few labels from the central 80% of each segment. No other video affects the draw."""
+def simulate_clicks(
+    truth: np.ndarray,
+    per_segment: int,
+    seed: int,
+    video: str,
+    *,
+    total: int = 0,
+    missed: int = 0,
+    stray: float = 0,
+    mistyped: float = 0,
+) -> np.ndarray:
+    """Keep a few labels from the central 80% of each segment.
+
+    A `total` replaces `per_segment`: it is dealt out to the segments in turns, in a random order.
+    `missed` segments get no click. A `stray` share of the clicks lands in the nearer half of a
+    neighbouring segment, and a `mistyped` share names another of the video's phases.
+    """
     rng = np.random.default_rng([seed, zlib.crc32(video.encode())])
+    runs = [run for run in segments(truth) if run[2] != UNLABELLED]
+    margins = [round((end - start) / 10) for start, end, _ in runs]
+    central = [
+        rng.permutation(np.arange(start + margin, end - margin))[: total or per_segment]
+        for (start, end, _), margin in zip(runs, margins, strict=True)
+    ]
+    kept = rng.permutation(len(runs))[: max(1, len(runs) - missed)]
+    dealt = sorted(((turn, k, t) for k in kept for turn, t in enumerate(central[k])), key=_turn)
+    dealt = dealt[: total or None]
     clicks = np.full_like(truth, UNLABELLED)
-    for start, end, label in segments(truth):
-        margin = round((end - start) / 10)
-        central = np.arange(start + margin, end - margin)
-        clicks[rng.permutation(central)[:per_segment]] = label
+    clicks[[t for *_, t in dealt]] = [runs[k][2] for _, k, _ in dealt]
+    for _, k, t in dealt:
+        label, slip = runs[k][2], rng.random()
+        if slip < stray and (free := _beside(runs, k, clicks)):
+            clicks[t], clicks[rng.choice(free)] = UNLABELLED, label
+        elif 1 - slip < mistyped and (others := sorted({run[2] for run in runs} - {label})):
+            clicks[t] = rng.choice(others)
     return clicks
+
+
+def _turn(click: tuple) -> int:
+    return click[0]
+
+
+def _beside(runs: list[tuple[int, int, int]], k: int, clicks: np.ndarray) -> list[int]:
+    """The unclicked frames in the halves of the neighbouring segments that touch segment k."""
+    halves = [range((start + end) // 2, end) for start, end, _ in runs[:k][-1:]]
+    halves += [range(start, (start + end + 1) // 2) for start, end, _ in runs[k + 1 : k + 2]]
+    return [t for half in halves for t in half if clicks[t] == UNLABELLED]

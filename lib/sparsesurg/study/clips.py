@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparsesurg.study.container import INSTANT
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import UNLABELLED, presence
 from sparsesurg.study.masks import mask_files
-from sparsesurg.study.video import INSTANT, Video
+from sparsesurg.study.video import Video
 
 
 @dataclass(frozen=True, eq=False)

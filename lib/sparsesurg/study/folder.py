@@ -1,5 +1,6 @@
 """The study folder: which videos there are, what the classes are called, where the labels lie."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,7 +10,7 @@ import yaml
 
 from sparsesurg.errors import InputError, suggestion
 from sparsesurg.study.tables import TABLES, key, number, read_table, read_text, truth
-from sparsesurg.study.video import IMAGES, Video, numbered, visible
+from sparsesurg.study.video import IMAGES, Video, numbered, parts, visible
 
 VOCABULARIES = ("phases", "steps", "tools", "actions", "mask_classes")
 LABELS = {  # each label folder, and the endings of its entries ("" is a folder)
@@ -54,7 +55,7 @@ def open_study(folder: str | Path) -> Study:
         {name: _vocabulary(root / "study.yaml", name, settings) for name in VOCABULARIES},
         settings.get("procedure") or "surgical operation",
         settings.get("out_of_body") or None,
-        {name: _find_labels(root / name, videos) for name in LABELS},
+        {name: find_labels(root / name, videos.values()) for name in LABELS},
     )
 
 
@@ -65,8 +66,8 @@ def _find_videos(root: Path) -> dict[str, Video]:
         if path.is_dir():
             if not nested:
                 continue
-            if not numbered(path, IMAGES):
-                raise InputError(f"{path} holds no images named like 250.jpg. Add or remove it.")
+            if not (parts(path) or numbered(path, IMAGES)):
+                raise InputError(f"{path} holds no video, and no images named like 250.jpg.")
         elif path.suffix.lower() in NOT_VIDEO or not path.suffix:
             continue
         name = path.name if path.is_dir() else path.stem
@@ -163,7 +164,9 @@ def _vocabulary(path: Path, name: str, settings: dict[str, Any]) -> dict[int, st
     return dict(sorted(names.items()))
 
 
-def _find_labels(folder: Path, videos: dict[str, Video]) -> dict[Video, Path]:
+def find_labels(folder: Path, among: Iterable[Video]) -> dict[Video, Path]:
+    """Each video's entry in one of the label folders."""
+    videos = {key(video.name): video for video in among}
     found: dict[Video, Path] = {}
     for path in visible(folder):
         name, ending = (path.name, "") if path.is_dir() else (path.stem, path.suffix.lower())

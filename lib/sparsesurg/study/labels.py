@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from sparsesurg.errors import InputError, suggestion
+from sparsesurg.study.container import INSTANT
 from sparsesurg.study.folder import Study
 from sparsesurg.study.tables import TRUTH, Table, count, key, read_table, seconds, truth
-from sparsesurg.study.video import INSTANT, Video
+from sparsesurg.study.video import Video
 
 UNLABELLED = -1
 OVERRUN = 30.0  # seconds that labels may outlast their video before the two count as mismatched
@@ -57,27 +58,64 @@ def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     return _join(table, video, marks, frames)
 
 
+def read_clicks(study: Study, video: Video) -> list[tuple[float, int]]:
+    """The time and phase of each of a person's clicks."""
+    if (path := study.labels["timestamps"].get(video)) is None:
+        return []
+    table = read_table(path, ("time", "phase"), ("frame", "phase"))
+    phases, times = table.column("phase", _classifier(study, "phase")), _moments(table, video)
+    _check_overrun(table, video, times)
+    return list(zip(times.tolist(), phases, strict=True))
+
+
 def clicks(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     """A timeline that is UNLABELLED except on the frame nearest to each of a person's clicks."""
-    table = read_table(study.labels["timestamps"][video], ("time", "phase"), ("frame", "phase"))
-    phases = table.column("phase", _classifier(study, "phase"))
-    times = _moments(table, video)
-    _check_overrun(table, video, times)
     clicked = np.full(len(frames), UNLABELLED)
-    for row, (position, phase) in enumerate(zip(video.nearest(times, frames), phases, strict=True)):
+    for time, phase in read_clicks(study, video):
+        position = video.nearest(np.array([time]), frames)[0]
         if clicked[position] not in (UNLABELLED, phase):
-            raise table.fault(row, "another phase is clicked on the same sampled frame. Move one.")
+            raise InputError(
+                f"{study.labels['timestamps'][video]}: at {time:g} s, another phase is clicked on "
+                "the same sampled frame. Move one, or raise sample_rate."
+            )
         clicked[position] = phase
     return clicked
 
 
-def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
-    """The frames that may be shown: those labelled out of the body can show faces."""
+def out_of_body(study: Study) -> list[int]:
+    """The position of that phase in `class_names`, if the study has one."""
     outside = [key(name) == key(study.out_of_body or "") for name in class_names(study, "phase")]
     if study.out_of_body and outside and not any(outside):
         known = suggestion(study.out_of_body, class_names(study, "phase"))
         raise InputError(f"{study.root / 'study.yaml'}: out_of_body is not a phase. {known}")
-    return frames[~np.isin(timeline(study, video, "phase", frames), np.flatnonzero(outside))]
+    return np.flatnonzero(outside).tolist()
+
+
+def without(labels: np.ndarray, phase: int, dense: bool) -> np.ndarray:
+    """Drop a phase, and close up the others' numbers.
+
+    In a `dense` timeline its frames join the phase before them, or at the start the one after.
+
+    >>> without(np.array([1, 2, 1, 0, -1]), 1, dense=True)
+    array([ 1,  1,  1,  0, -1])
+    """
+    kept = np.flatnonzero(labels != phase)
+    if dense and len(kept):
+        labels = labels[kept[(kept.searchsorted(np.arange(len(labels)), "right") - 1).clip(0)]]
+    return np.where(labels == phase, UNLABELLED, labels - (labels > phase))
+
+
+def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
+    """The frames that may be shown: those labelled out of the body can show faces."""
+    outside = out_of_body(study)
+    hidden = np.isin(timeline(study, video, "phase", frames), outside)
+    if outside and (marks := sorted(read_clicks(study, video))):
+        # With clicks alone, anything between such a click and its neighbours may be outside.
+        times, phases = map(np.array, zip(*marks, strict=True))
+        now, unknown = video.time_of(frames), timeline(study, video, "phase", frames) < 0
+        for side in (times.searchsorted(now, "right") - 1, times.searchsorted(now)):
+            hidden |= unknown & np.isin(phases[side.clip(0, len(times) - 1)], outside)
+    return frames[~hidden]
 
 
 def _table(path: Path, task: str) -> Table:

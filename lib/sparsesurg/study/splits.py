@@ -1,7 +1,7 @@
 """Splits by patient."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sparsesurg.study.video import Video
 
@@ -12,6 +12,7 @@ class Fold:
 
     train: list[Video]
     test: list[Video]
+    val: list[Video] = field(default_factory=list)  # may choose between models
 
 
 def folds(learnable: Sequence[Video], scorable: Sequence[Video], count: int) -> list[Fold]:
@@ -32,6 +33,16 @@ def folds(learnable: Sequence[Video], scorable: Sequence[Video], count: int) -> 
         for i in range(min(count, len(patients)))
     ]
     return [*(fold for fold in rotation if fold.train), final]
+
+
+def with_validation(fold: Fold, labelled: Sequence[Video], needed: bool) -> Fold:
+    """Add the `val` videos. If some are needed and there are none, a fifth of `train` serves."""
+    tested = {video.patient for video in fold.test}
+    val = [v for v in labelled if v.split == "val" and v.patient not in tested and fold.train]
+    patients = sorted({video.patient for video in fold.train})
+    if needed and not val and len(patients) > 1:
+        val = [video for video in fold.train if video.patient in patients[::-5]]
+    return Fold([video for video in fold.train if video not in val], fold.test, val)
 
 
 def held_out_patients(videos: Sequence[Video], tasks: Sequence[Collection[Video]]) -> set[str]:

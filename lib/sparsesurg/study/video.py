@@ -1,20 +1,34 @@
-"""One video, as a container file or a folder of numbered images."""
+"""One video: a file, a folder of parts or of numbered images, or precomputed features."""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageOps
 
 from sparsesurg.errors import InputError
+from sparsesurg.study.container import INSTANT, Container
+from sparsesurg.study.vectors import ARRAYS, read_vectors
 
 IMAGES = {".jpg", ".jpeg", ".png"}
-INSTANT = 1e-3  # seconds; some containers round their time stamps to this
+CONTAINERS = {
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".mkv",
+    ".webm",
+    ".avi",
+    ".mpg",
+    ".mpeg",
+    ".ts",
+    ".mts",
+    ".wmv",
+}
 
 
 def visible(folder: Path) -> list[Path]:
@@ -50,27 +64,14 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path} is not a readable image ({error}). Replace it.") from error
 
 
-@dataclass(frozen=True)
-class _Clock:
-    """When each frame of a container is shown, read from its packets without decoding them."""
+def parts(folder: Path) -> list[Path]:
+    """The files of a video that was recorded in several, with part2 before part10."""
 
-    stamps: np.ndarray
-    stated: bool  # whether the container holds these times, or only a rate
-    keyframes: np.ndarray  # the times that a seek can land on
+    def natural(path: Path) -> list[tuple[str, int]]:
+        pieces = re.findall(r"(\D*)(\d*)", path.stem.casefold())
+        return [(text, int(number or -1)) for text, number in pieces]
 
-    def number(self, frames: Iterable[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
-        """Decoded frames with their numbers."""
-        for count, frame in enumerate(frames):
-            yield int(self.stamps.searchsorted(frame.time - 1e-6)) if self.stated else count, frame
-
-    def leap(self, position: int, target: int) -> float | None:
-        """A time to seek to, if that spares decoding many seconds that nobody wants."""
-        before = self.keyframes[: self.keyframes.searchsorted(self.stamps[target] - 1)]
-        return (
-            before[-1] + INSTANT
-            if len(before) and before[-1] > self.stamps[position] + 10
-            else None
-        )
+    return sorted((p for p in visible(folder) if p.suffix.lower() in CONTAINERS), key=natural)
 
 
 @dataclass(frozen=True)
@@ -80,27 +81,45 @@ class Video:
     name: str
     path: Path
     patient: str
-    fps: float | None = None  # of the video that an image folder was taken from
+    fps: float | None = None  # of the video that images were taken from, or of features
     whole: bool = True
     split: str = "train"
     columns: dict[str, str] = field(default_factory=dict, compare=False)  # its row of videos.csv
 
     @cached_property
     def images(self) -> dict[int, Path]:
-        """The files of an image folder; empty for a container."""
-        return numbered(self.path, IMAGES)
+        """The files of an image folder; otherwise empty."""
+        return {} if parts(self.path) else numbered(self.path, IMAGES)
+
+    @property
+    def precomputed(self) -> bool:
+        """Whether this is an array of features, which has no pictures."""
+        return self.path.suffix.lower() in ARRAYS and self.path.is_file()
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Everything that the video is made of, in order."""
+        return list(self.images.values()) or parts(self.path) or [self.path]
 
     @cached_property
     def frames(self) -> np.ndarray:
         """The numbers of the frames that exist."""
-        return np.array(list(self.images)) if self.images else np.arange(len(self._clock.stamps))
+        if self.precomputed:
+            return np.arange(self.shape[0])
+        return np.array(list(self.images)) if self.images else np.arange(len(self.times))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Of precomputed features: frames, and values in each."""
+        return read_vectors(self.path).shape
 
     @cached_property
     def times(self) -> np.ndarray:
         """When each of `frames` is shown."""
-        if self.images:
+        if self.images or self.precomputed:
             return self.frames / (self.fps or 1.0)
-        return self._clock.stamps - self._clock.stamps[0]
+        starts = np.cumsum([0, *(part.duration for part in self._parts[:-1])])
+        return np.concatenate([t + part.times for t, part in zip(starts, self._parts, strict=True)])
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -110,7 +129,7 @@ class Video:
 
     def time_of(self, frames: np.ndarray) -> np.ndarray:
         """The time of any frame number, including those past the end."""
-        if self.images:
+        if self.images or self.precomputed:
             return np.asarray(frames) / (self.fps or 1.0)
         last = self.frames[-1]
         beyond = np.maximum(np.asarray(frames) - last, 0) * self.times[-1] / max(last, 1)
@@ -135,21 +154,11 @@ class Video:
                 with opened_image(self.images[number]) as image:
                     yield np.array(ImageOps.exif_transpose(image).convert("RGB"))
             return
-        clock, position = self._clock, 0
-        with self._open() as (container, stream):
-            decoded = clock.number(container.decode(stream))
-            for number in frames:
-                if (leap := clock.leap(position, number)) is not None:
-                    container.seek(int(leap * av.time_base))
-                    decoded = clock.number(container.decode(stream))
-                found, frame = next((pair for pair in decoded if pair[0] >= number), (-1, None))
-                position = number
-                if frame is None or found != number:
-                    raise InputError(
-                        f"{self.path} is damaged: frame {number} can't be decoded. "
-                        "Copy it again, or re-encode it with FFmpeg."
-                    )
-                yield _picture(frame)
+        if self.precomputed:
+            raise InputError(f"{self.path} holds features, but this needs the video's pictures.")
+        firsts = np.cumsum([0, *(len(part.times) for part in self._parts)])
+        for i, own in groupby(frames, lambda number: firsts.searchsorted(number, "right") - 1):
+            yield from self._parts[i].read(map(partial(np.add, -firsts[i]), own))
 
     def glimpses(self, count: int) -> Iterator[np.ndarray]:
         """A few pictures from all over the video."""
@@ -157,37 +166,5 @@ class Video:
         return self.read(self.frames[picks])
 
     @cached_property
-    def _clock(self) -> "_Clock":
-        with self._open() as (container, stream):
-            packets = container.demux(stream)
-            marks = [(p.pts, p.is_keyframe) for p in packets if p.size and not p.is_discard]
-            if not marks:
-                raise InputError(f"{self.path} holds no frames. Replace or remove it.")
-            # AVI and raw streams store a rate, and any stamps are FFmpeg's guesses.
-            if any(pts is None for pts, _ in marks) or container.format.name == "avi":
-                stamps = np.arange(len(marks)) / float(stream.guessed_rate or 25)
-                return _Clock(stamps, False, stamps[:0])
-            stamps, keys = np.array(marks).T
-            stamps = stamps * float(stream.time_base or 1)
-            indexed = container.format.name.startswith(("mov", "matroska"))  # so seeking is exact
-            return _Clock(np.unique(stamps), True, np.sort(stamps[(keys == 1) & indexed]))
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple["av.container.InputContainer", av.VideoStream]]:
-        try:
-            # A playlist disguised as a video must not reach the network.
-            with av.open(str(self.path), options={"protocol_whitelist": "file"}) as container:
-                if not container.streams.video:
-                    raise InputError(f"{self.path} has no video stream. Remove it.")
-                stream = container.streams.video[0]
-                stream.thread_type = "AUTO"
-                yield container, stream
-        except av.FFmpegError as error:
-            raise InputError(
-                f"{self.path} is not a readable video ({error.strerror}). Replace or remove it."
-            ) from error
-
-
-def _picture(frame: av.VideoFrame) -> np.ndarray:
-    rgb = frame.to_ndarray(format="rgb24")
-    return np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
+    def _parts(self) -> list[Container]:
+        return [Container(path) for path in self.files]

@@ -54,6 +54,16 @@ def heat(title: str, panels: Mapping[str, ArrayLike], x: str, y: str) -> go.Figu
     return figure.update_layout(coloraxis={"colorscale": "Viridis", "cmin": 0, "cmax": 1})
 
 
+def confusions(title: str, panels: Mapping[str, np.ndarray], names: Sequence[str]) -> go.Figure:
+    """(true, guessed) counts as shares of each true class, side by side."""
+    shares = {name: one / one.sum(1, keepdims=True).clip(1) for name, one in panels.items()}
+    figure = heat(title, shares, "guessed, in the same order", "true")
+    spelt = [text(name) for name in names]
+    figure.update_traces(x=spelt, y=spelt, hovertemplate="%{y} as %{x}: %{z:.2f}<extra></extra>")
+    figure.update_xaxes(showticklabels=False, type="category")
+    return figure.update_yaxes(nticks=len(names) + 1, type="category")
+
+
 def counts(title: str, names: Sequence[str], values: ArrayLike, unit: str) -> go.Figure:
     """One bar for each class, in its colour."""
     figure = canvas(title, 260, yaxis_title=unit)

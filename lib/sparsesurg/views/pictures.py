@@ -20,6 +20,8 @@ WIDTH = 220  # of one tile, in pixels
 
 def examples(study: Study, video: Video, frames: np.ndarray, count: int) -> dict[int, np.ndarray]:
     """Pictures of evenly spread `frames`, never of one that is labelled out of the body."""
+    if video.precomputed:
+        return {}
     safe = in_body(study, video, np.sort(frames))
     chosen = np.unique(
         safe[((np.arange(count) + 0.5) * len(safe) / count).astype(int)[: len(safe)]]

@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from sparsesurg.metrics.timelines import segments
-from sparsesurg.views.theme import canvas, colour, slides, text
+from sparsesurg.views.theme import GREY, canvas, colour, slides, text
 
 MOST = 12  # videos in one figure
 
@@ -48,3 +48,20 @@ def browse(
     shown = list(videos.items())[:MOST]
     figures = {name: ribbons(title, times, rows, names) for name, (times, rows) in shown}
     return slides(figures, "video: ") if figures else None
+
+
+def with_doubt(figure: go.Figure, times: np.ndarray, doubt: np.ndarray, limit: float) -> go.Figure:
+    """Add a curve of uncertainty, and its limit, below the ribbons."""
+    every = 1 + len(times) // 1000
+    minutes, peaks = (
+        times[::every] / 60,
+        np.maximum.reduceat(doubt, np.arange(0, len(doubt), every)),
+    )
+    line = {"yaxis": "y2", "mode": "lines", "showlegend": False}
+    figure.add_scatter(x=np.float32(minutes), y=np.float32(peaks), line_color="#222222", **line)
+    figure.add_scatter(
+        x=minutes[[0, -1]], y=[limit] * 2, line={"color": GREY, "dash": "dot"}, **line
+    )
+    below = {"domain": [0, 0.45], "range": [0, 0.55], "title": "uncertainty"}
+    figure.update_layout(yaxis_domain=[0.5, 1], yaxis2=below, xaxis_anchor="y2")
+    return figure.update_layout(height=figure.layout.height + 130)

@@ -1,0 +1,57 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Annotate
+#
+# **Where does a surgeon's time go?** Into these editors. Set `study` below and run all the cells in
+# JupyterLab. Every change is on the disk as soon as it is made, so the kernel can be restarted at
+# any time. A label file that was there before is first copied to `.originals/` beside it.
+#
+# Left as it is, this notebook practises on a copy of the synthetic phantom.
+
+# %%
+from pathlib import Path
+
+from sparsesurg import defaults
+from sparsesurg.annotation.opening import open_to_annotate
+from sparsesurg.annotation.timelines import TimelineEditor
+from sparsesurg.pipeline.settings import Positive
+
+# %% tags=["parameters"]
+study: str = defaults.STUDY
+state: str = ""  # where drafts and rounds are kept; by default, state/<the study's name>
+phases: str = ""  # names with commas between them, if study.yaml lists none
+tools: str = ""  # likewise
+timestamps: str = ""  # the OUT of a timestamps run, for its timelines and suggestions
+sample_rate: Positive = defaults.SAMPLE_RATE  # steps a second
+
+# %%
+opened = open_to_annotate(study, phases, tools)
+decisions = Path(state).expanduser() if state else defaults.state(opened.root.name)
+print(f"Annotating {opened.root}")
+
+# %% [markdown]
+# ## Phases and tools
+#
+# Click the picture once to give it the keyboard.
+#
+# | To | Do this | Saved in |
+# |---|---|---|
+# | move | drag along a track, or ← and →; Shift takes ten | |
+# | click a phase | its digit, well inside the phase; Del removes it | `timestamps/` |
+# | follow a run's advice | `n` goes to the next `?` (click here) or `!` (check this click) | |
+# | correct a timeline | drag a boundary; Shift and a digit starts a phase here | a draft |
+# | approve it | **Save timeline** | `phases/` |
+# | mark tools | a tool's letter, or `x` for none; `c` carries them up to here | `tools/` |
+# | undo | `z` | |
+
+# %%
+TimelineEditor(
+    opened, decisions, float(sample_rate), Path(timestamps).expanduser() if timestamps else None
+)

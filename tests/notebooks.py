@@ -1,0 +1,66 @@
+"""Run a notebook's cells in this process, which spares each test the imports."""
+
+import json
+import sys
+from contextlib import suppress
+from types import ModuleType
+from unittest.mock import patch
+
+import jupytext
+from imports import ROOT
+
+from sparsesurg.pipeline.settings import declared
+
+TINY = {
+    "tasot": {"epochs": 2, "starts": 1, "glances": 4},
+    "timestamps": {
+        "epochs": 2,
+        "rounds": 1,
+        "layers": 2,
+        "width": 8,
+        "cnn_size": 32,
+        "cnn_epochs": 1,
+    },
+    "active_masks": {
+        "first_epochs": 1,
+        "round_epochs": 1,
+        "rounds": 2,
+        "our_steps": 3,
+        "crf_size": 16,
+    },
+    "surgmint": {"fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64},
+}
+SCORED = {
+    "tasot": dict.fromkeys(("phase", "step"), "equal_split paper ours"),
+    "timestamps": {"phase_fill": "midpoint paper ours", "phase": "position paper ours"},
+    "active_masks": {"mask": "weak_only paper ours"},
+    "surgmint": {
+        "mask_fill": "copy paper ours",
+        **dict.fromkeys(("phase", "step"), "position paper ours"),
+        "anticipation": "constant paper",
+        **dict.fromkeys(("instrument", "action"), "commonest paper"),
+    },
+}
+
+
+def run_cells(name, shared, **settings):
+    """The notebook's variables, once it has finished, stopped or been skipped."""
+    given = {k: v for k, v in shared.items() if k in declared(name)} | TINY.get(name, {}) | settings
+    notebook = ModuleType("notebook")
+    with suppress(SystemExit), patch("plotly.io.show"):
+        sys.modules["notebook"] = notebook
+        for cell in jupytext.read(ROOT / "notebooks" / f"{name}.py").cells:
+            if cell.cell_type == "code":
+                exec(cell.source, vars(notebook))
+            if "parameters" in cell.metadata.get("tags", ()):
+                assert given.keys() <= declared(name).keys()
+                vars(notebook).update(given)
+    return notebook
+
+
+def read_run(out):
+    return json.loads((out / "run.json").read_text())
+
+
+def files(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
