@@ -11,6 +11,10 @@ stages:
         - ${item}
         - profiles/${profile}.yaml
         - notebooks/features.py
+        - lib/sparsesurg/annotation/corrections.py
+        - lib/sparsesurg/annotation/formats.py
+        - lib/sparsesurg/annotation/journal.py
+        - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -31,11 +35,13 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
+        - lib/sparsesurg/study/runlength.py
         - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
@@ -63,6 +69,10 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/tasot.py
+        - lib/sparsesurg/annotation/corrections.py
+        - lib/sparsesurg/annotation/formats.py
+        - lib/sparsesurg/annotation/journal.py
+        - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/captioning/features.py
         - lib/sparsesurg/captioning/local.py
         - lib/sparsesurg/captioning/remote.py
@@ -101,12 +111,14 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
+        - lib/sparsesurg/study/runlength.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
@@ -148,6 +160,10 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/timestamps.py
+        - lib/sparsesurg/annotation/corrections.py
+        - lib/sparsesurg/annotation/formats.py
+        - lib/sparsesurg/annotation/journal.py
+        - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -182,12 +198,14 @@ stages:
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/clicks.py
+        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
+        - lib/sparsesurg/study/runlength.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
@@ -222,21 +240,33 @@ stages:
       cmd: >-
         sparsesurg run active_masks --study "${item}" --out "runs/${key}/active_masks"
         --profile ${profile} --params params.yaml --set "features=runs/${key}/features"
+        --set "state=state/${key}"
       deps:
         - ${item}
+        - state
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/active_masks.py
+        - lib/sparsesurg/annotation/corrections.py
+        - lib/sparsesurg/annotation/formats.py
+        - lib/sparsesurg/annotation/journal.py
+        - lib/sparsesurg/annotation/rounds.py
+        - lib/sparsesurg/annotation/timings.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/crf.py
         - lib/sparsesurg/kernels/parts.py
+        - lib/sparsesurg/kernels/pieces.py
         - lib/sparsesurg/metrics/masks.py
+        - lib/sparsesurg/metrics/paired.py
         - lib/sparsesurg/metrics/ranking.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/models/clip_cnn.py
         - lib/sparsesurg/models/encoder.py
+        - lib/sparsesurg/models/fovea.py
+        - lib/sparsesurg/models/sam.py
+        - lib/sparsesurg/models/tools.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
@@ -247,19 +277,23 @@ stages:
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
         - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/pipeline/resume.py
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/pipeline/sweep.py
+        - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/clips.py
+        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
+        - lib/sparsesurg/study/runlength.py
         - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
@@ -277,6 +311,7 @@ stages:
         - runs/${key}/active_masks/scores.csv
         - runs/${key}/active_masks/predictions
         - runs/${key}/active_masks/model.safetensors
+        - runs/${key}/active_masks/effort
       metrics:
         - runs/${key}/active_masks/metrics.json
       plots:
@@ -297,6 +332,10 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/surgmint.py
+        - lib/sparsesurg/annotation/corrections.py
+        - lib/sparsesurg/annotation/formats.py
+        - lib/sparsesurg/annotation/journal.py
+        - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -334,6 +373,7 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/instances.py
@@ -341,6 +381,7 @@ stages:
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
+        - lib/sparsesurg/study/runlength.py
         - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
@@ -385,6 +426,10 @@ stages:
         - runs/${key}/surgmint/surgmint.ipynb
         - runs/${key}/surgmint/scores.csv
         - notebooks/report.py
+        - lib/sparsesurg/annotation/corrections.py
+        - lib/sparsesurg/annotation/formats.py
+        - lib/sparsesurg/annotation/journal.py
+        - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -400,11 +445,13 @@ stages:
         - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
+        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
+        - lib/sparsesurg/study/runlength.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py

@@ -13,36 +13,60 @@
 # a few?**
 #
 # After *Active Learning for Efficient Annotation of Surgical Videos with Weak Supervision*
-# (IPCAI 2026). With features cached, expect three to six minutes on two CPU cores.
+# (IPCAI 2026). With features cached, expect three to ten minutes on two CPU cores.
 
 # %%
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain, groupby
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
+from IPython.display import display
+from torch import Tensor, nn
+from torch.nn.functional import (
+    adaptive_avg_pool2d,
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    interpolate,
+    max_pool2d,
+    normalize,
+)
 
 from sparsesurg import defaults
+from sparsesurg.annotation.rounds import instructions, open_round, private_folder, read_rounds
+from sparsesurg.annotation.timings import FILE, compare_workflows, read_timings
 from sparsesurg.kernels.crf import dense_crf
-from sparsesurg.metrics.masks import mask_scores
+from sparsesurg.kernels.pieces import elect, pieces, rim
+from sparsesurg.metrics.masks import among, mask_scores
+from sparsesurg.metrics.paired import paired_difference
 from sparsesurg.metrics.ranking import frame_map
 from sparsesurg.models.clip_cnn import ClipCNN
+from sparsesurg.models.fovea import Fovea
+from sparsesurg.models.sam import Redrawer
+from sparsesurg.models.tools import Namer, Outliner
+from sparsesurg.pipeline.cache import content_key, digest, video_key
+from sparsesurg.pipeline.device import batch_for, mixed_precision
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
-from sparsesurg.pipeline.settings import Count, Positive, Share, Weight, Whole
+from sparsesurg.pipeline.resume import resume, suspend
+from sparsesurg.pipeline.settings import Annotator, Count, Positive, Selection, Share, Weight, Whole
+from sparsesurg.pipeline.training import descend
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.clips import Clip, cut_clips
-from sparsesurg.study.labels import class_names
+from sparsesurg.study.labels import class_names, in_body
 from sparsesurg.study.masks import IGNORE, mask_files, read_mask, tool_ids
+from sparsesurg.study.regions import read_regions
 from sparsesurg.study.sampling import working_frames
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import counts, curves, heat, score_bars
 from sparsesurg.views.pictures import examples, gallery, glow, overlay
-from sparsesurg.views.theme import show
+from sparsesurg.views.theme import show, slides
 
 # %% tags=["parameters"]
 study: str = defaults.STUDY
@@ -59,26 +83,33 @@ image_size: Count = defaults.IMAGE_SIZE
 sample_rate: Positive = defaults.SAMPLE_RATE
 clip_frames: Count = 29
 folds: Count = 2  # of patients, if the study has no test video with masks
+predict_all: bool = True  # false writes masks only for the videos that are scored
 
-# The network; the paper profile has the full sizes
+# The rounds
+annotator: Annotator = "simulated"  # or human
+rounds: Whole = 7
+clips_per_round: Count = 2
+selection: Selection = "auto"  # minority for paper and cover for ours; or uniform, or one of those
+state: str = ""  # where a person's rounds are kept; by default state/<study>
+partial: bool = False  # go on although some of a round's frames are unreviewed
+timings: str = ""  # another program's log, with the columns workflow and seconds or minutes
+
+# The paper's network; the paper profile has the full sizes
 width: Count = 32
 narrow: Whole = 48  # cut the features to this width first; 0 keeps them whole
 top_space: Share = 0.05  # of a frame's patches, pooled
 top_time: Share = 0.5  # of a clip's frames, pooled
-
-# Training and the rounds
 alpha: Weight = 0.1  # α, the weight of the masks
 first_epochs: Count = 11
 round_epochs: Count = 10
-rounds: Whole = 7
-clips_per_round: Count = 2
-frames_per_epoch: Whole = 320  # 0 is every training frame
+frames_per_epoch: Whole = 320  # or an eighth of the frames, if that is fewer; 0 is all of them
 batch_clips: Count = 4
 learning_rate: Positive = 1e-3
+control: bool = False  # also train a network that has the same masks from the start
 
 # From maps to masks
 background: Positive = 0.25  # θ
-crf_size: Count = 48  # pixels a side
+crf_size: Count = 112  # pixels a side
 crf_iterations: Whole = 5
 crf_smooth_width: Positive = 0.006  # spatial widths are shares of the side
 crf_smooth_weight: Weight = 3
@@ -87,7 +118,10 @@ crf_colour_width: Positive = 5
 crf_edge_weight: Weight = 10
 
 # Ours
-our_steps: Count = 500
+our_steps: Count = 400
+our_frames: Count = 160  # the most corrected frames that get a second look
+focus: Share = 0.25  # of a frame, which gets that look
+sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to redraw the masks; seconds a frame on a CPU
 
 # %% [markdown]
 # ## The clips
@@ -111,14 +145,26 @@ if run.trains and not splits[-1].train:
         "of 0 and 1 for each tool."
     )
 
+folder, human = defaults.state(run.name, state), annotator == "human" and run.trains
+asked = read_rounds(run.study, folder) if human else []
+if asked and asked[-1].waiting(run.study) and not partial:
+    run.skip(instructions(run.study, folder, asked[-1]), "waiting")
+logs = [folder / FILE] * (human and (folder / FILE).is_file())
+logged = read_timings(*logs, *[Path(timings).expanduser()] * bool(timings))
+
+# %%
 run.features.prepare(frames, "patches")
-_, dimensions, grid, _ = run.features.patches(
-    run.study.videos[0], next(iter(frames.values()))[:1]
-).shape
+first = run.study.videos[0]
+_, dimensions, grid, _ = run.features.patches(first, frames[first][:1]).shape
+legend = dict(zip(ids, tools, strict=True))
+trainings = [[clip for video in split.train for clip in labelled[video]] for split in splits]
 run.lap("features")
 
-if known := [clip.tools == 1 for video in splits[-1].train for clip in labelled[video]]:
-    show(counts(f"Training clips in {run.data}", tools, np.sum(known, 0), "clips"))
+frequency = sum((clip.tools == 1 for clip in trainings[-1]), np.zeros(len(tools)))
+minority = [tool for tool, n in zip(tools, frequency, strict=True) if n < frequency.mean()]
+minority = run.model.recall("minority", minority)
+if trainings[-1]:
+    show(counts(f"Training clips in {run.data}", tools, frequency, "clips"))
 
 # %% [markdown]
 # ## The paper's method
@@ -185,22 +231,31 @@ def dual_loss(network: ClipCNN, batch: Sequence[Clip], corrected: Sequence[Clip]
 
 
 # %% [markdown]
-# ### The annotator
+# ### Choosing clips
 #
 # Each round picks a few clips at random, favouring those with a rare tool: a clip's weight is the
-# largest $1/n_c$ among its tools, where $n_c$ clips show tool $c$. The annotator is **simulated**:
-# it reveals the study's stored masks, so it can only pick training clips that have some.
+# largest $1/n_c$ among its tools, where $n_c$ clips show tool $c$. The **simulated** annotator
+# reveals the study's stored masks, so it can only take training clips that have some. A person gets
+# clips that have none.
 
 
 # %%
-def choose(training: Sequence[Clip], corrected: Sequence[Clip]) -> list[Clip]:
-    """The next round's clips."""
-    rarity = 1 / np.sum([clip.tools == 1 for clip in training], 0).clip(1)
-    offered = [clip for clip in training if len(clip.masked) and clip not in corrected]
-    if len(offered) <= clips_per_round:
-        return offered
+def on_offer(training: Sequence[Clip]) -> list[Clip]:
+    if not human:
+        return [clip for clip in training if len(clip.masked)]
+    closed = {(video, n) for one in asked for video, own in one.clips for n in own}
+    safe = {v: in_body(run.study, v, frames[v]) for v in {clip.video for clip in training}}
+    bare = [c for c in training if not len(c.masked) and c.key not in closed]
+    return [clip for clip in bare if np.isin(clip.frames, safe[clip.video]).all()]
+
+
+def at_random(training: Sequence[Clip], count: int) -> list[Clip]:
+    """The next clips to correct."""
+    rarity, offered = 1 / np.sum([c.tools == 1 for c in training], 0).clip(1), on_offer(training)
     weights = np.array([rarity[c.tools == 1].max(initial=1 / len(training)) for c in offered])
-    return list(run.rng.choice(offered, clips_per_round, False, weights / weights.sum()))
+    draws = np.random.default_rng([seed, len(asked)]).exponential(size=len(offered))
+    order = np.argsort(draws if selection == "uniform" else draws / weights)  # a weighted shuffle
+    return [offered[i] for i in order[:count]]
 
 
 def stored_mask(video: Video, frame: int) -> np.ndarray:
@@ -222,65 +277,88 @@ def correction(clip: Clip, side: int) -> Tensor:
 # ### The loop
 #
 # Eleven epochs on presence alone, then a round of corrections every ten. The baseline, `weak_only`,
-# is a copy of the network that trains just as long and never gets a mask.
+# trains just as long on the same batches and never gets a mask. The `control` has all of the same
+# masks from the start, so only their timing differs.
 
 
 # %%
-def epoch(training: Sequence[Clip]) -> Iterator[list[Clip]]:
+def epoch(training: Sequence[Clip], rng: np.random.Generator) -> Iterator[list[Clip]]:
     """Shuffled batches, until the epoch's frames are spent."""
-    shuffled, spent = list(run.rng.permutation(training)), 0
-    while shuffled and spent < (frames_per_epoch or np.inf):
-        batch, shuffled = shuffled[:batch_clips], shuffled[batch_clips:]
-        spent += sum(len(clip.frames) for clip in batch)
-        yield batch
+    total = sum(len(clip.frames) for clip in training)
+    left = min(frames_per_epoch, total / 8) or total
+    for start in range(0, len(order := rng.permutation(len(training))), batch_clips):
+        yield (batch := [training[i] for i in order[start : start + batch_clips]])
+        if (left := left - sum(len(clip.frames) for clip in batch)) <= 0:
+            return
 
 
 @dataclass
 class Learner:
     network: ClipCNN
-    corrected: list[Clip] = field(default_factory=list)
-    losses: list[float] = field(default_factory=list)
+    after: list[ClipCNN] = field(default_factory=list)  # a copy from the end of each round
 
     def __post_init__(self) -> None:
         weights = self.network.parameters()
-        self.optimiser = torch.optim.AdamW(weights, learning_rate, weight_decay=1e-4)
+        self.optimiser = torch.optim.AdamW(weights, learning_rate, weight_decay=1e-4, fused=True)
 
-    def step(self, loss: Tensor) -> Tensor:
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
-        return loss.detach()
+    def train(self, training: Sequence[Clip], corrected: Sequence[Clip], number: int) -> None:
+        rng = np.random.default_rng([seed, number])  # so a round is the same whenever it is run
+        for _ in range(round_epochs if number else first_epochs):
+            for batch in epoch(training, rng):
+                self.optimiser.zero_grad()
+                dual_loss(self.network.train(), batch, corrected).backward()
+                self.optimiser.step()
 
-    def train(self, training: Sequence[Clip], epochs: int) -> None:
-        for _ in range(epochs):
-            paid = [self.step(dual_loss(self.network, b, self.corrected)) for b in epoch(training)]
-            self.losses.append(torch.stack(paid).mean().item())
+
+# %% [markdown]
+# With a person in the loop, the networks and their optimisers are saved after each round, under a
+# name made from all that went into them. The next process picks them up. Had an earlier mask or a
+# setting changed since, the name would differ, and those rounds would be trained again.
 
 
 # %%
-def new_learner(name: str, **shape: int) -> Learner:
-    network = ClipCNN(dimensions, len(tools), width, narrow, **shape)
-    return Learner(run.model.restore(name, network).to(run.device))
+def saved_as(training: Sequence[Clip], corrected: Sequence[Clip], number: int) -> Path:
+    shaping = (seed, run.features.identity, image_size, width, narrow, top_space, top_time, alpha)
+    pace = (first_epochs, round_epochs, frames_per_epoch, batch_clips, learning_rate, start_from)
+    videos = [video_key(video) for video in dict.fromkeys(clip.video for clip in training)]
+    taught = [(clip.frames.tolist(), clip.tools.tolist()) for clip in training]
+    drawn = content_key([masks[c.video][n] for c in corrected for n in c.frames[c.masked]])
+    name = digest(shaping, pace, videos, taught, drawn, number)
+    return private_folder(folder) / "learners" / f"{name}.safetensors"
 
 
-def active_learning(training: Sequence[Clip]) -> dict[str, Learner]:
-    if not training:
-        return {name: new_learner(name) for name in ("weak_only", "paper")}
-    paper = new_learner("paper")
-    paper.train(training, first_epochs)
-    weak = new_learner("weak_only") if start_from else deepcopy(paper)
-    weak.train(training, first_epochs if start_from else 0)
-    for _ in progress(range(rounds), "paper: rounds"):
-        paper.corrected += choose(training, paper.corrected)
-        paper.train(training, round_epochs)
-        weak.train(training, round_epochs)
-    return {"weak_only": weak, "paper": paper}
+def active_learning(training: Sequence[Clip], plan: list[list[Clip]]) -> dict[str, Learner]:
+    """`plan` lists each round's corrected clips."""
+    methods = ["weak_only", "paper", *["control"] * (control and run.trains)]
+    torch.manual_seed(seed)
+    fresh = ClipCNN(dimensions, len(tools), width, narrow).to(run.device)
+    learners = {
+        m: Learner(run.model.restore(m.replace("control", "paper"), deepcopy(fresh)))
+        for m in methods
+    }
+    states = {method: (one.network, one.optimiser) for method, one in learners.items()}
+    weak, paper = learners["weak_only"], learners["paper"]
+    for number in progress(range(len(plan) + 1), "paper: rounds") if training else ():
+        corrected = [clip for own in plan[:number] for clip in own]
+        path, pair = (
+            human and saved_as(training, corrected, number),
+            {m: states[m] for m in methods[:2]},
+        )
+        if not (path and resume(path, pair)):
+            paper.train(training, corrected, number)
+            if corrected or start_from:
+                weak.train(training, [], number)
+            else:  # so far the two are one
+                weak.network.load_state_dict(paper.network.state_dict())
+                weak.optimiser.load_state_dict(deepcopy(paper.optimiser.state_dict()))
+            if path:
+                suspend(path, pair)
+        if "control" in learners:
+            learners["control"].train(training, [clip for own in plan for clip in own], number)
+        for learner in learners.values():
+            learner.after.append(deepcopy(learner.network))
+    return learners
 
-
-trainings = [[clip for video in split.train for clip in labelled[video]] for split in splits]
-learners = [active_learning(training) for training in trainings]
-run.lap("paper")
-show(curves("The dual loss", {m: one.losses for m, one in learners[-1].items()}, "epoch", "loss"))
 
 # %% [markdown]
 # ### From maps to masks
@@ -296,8 +374,14 @@ show(curves("The dual loss", {m: one.losses for m, one in learners[-1].items()},
 
 
 # %%
-def enlarge(maps: Tensor) -> Tensor:
-    return interpolate(maps, crf_size, mode="bilinear")
+def enlarge(maps: Tensor, side: int) -> Tensor:
+    return interpolate(maps, side, mode="bilinear")
+
+
+def squares(video: Video, chosen: Sequence[int], side: int) -> Tensor:
+    """(N, side, side, 3): these frames, cropped as the encoder saw them."""
+    cut = [find_crop(video).cut(picture, side) for picture in video.read(chosen)]
+    return torch.from_numpy(np.stack(cut)).to(run.device)
 
 
 @torch.no_grad()
@@ -305,14 +389,15 @@ def paper_chances(network: ClipCNN, clip: Clip) -> tuple[Tensor, Tensor]:
     """(C,) chances that each tool is in the clip, and (T, C, S, S) chances for each pixel."""
     (maps,) = network.eval()([patches(clip)])
     present = (pool(maps) + network.bias).sigmoid()
-    level = enlarge(maps.relu()) * (present >= 0.5)[:, None, None]
+    level = enlarge(maps.relu(), crf_size) * (present >= 0.5)[:, None, None]
     level = level / (level.amax((0, 2, 3), keepdim=True) + 1e-6)
     return present, level / (level + background)
 
 
-def refine(chances: Tensor, picture: Tensor) -> Tensor:
+def refine(chances: Tensor, picture: Tensor, steps: int = crf_iterations) -> Tensor:
     """Equation 3, for the (C, S, S) chances of one frame."""
-    alive = chances.amax((1, 2)) > 0.01
+    if not (alive := chances.amax((1, 2)) > 0.01).any():
+        return chances
     logits = dense_crf(
         chances[alive],
         picture,
@@ -321,7 +406,7 @@ def refine(chances: Tensor, picture: Tensor) -> Tensor:
         edge_width=crf_edge_width,
         colour_width=crf_colour_width,
         edge_weight=crf_edge_weight,
-        iterations=crf_iterations,
+        iterations=steps,
     )
     return chances.index_put((alive,), logits.sigmoid())
 
@@ -332,8 +417,12 @@ def refine(chances: Tensor, picture: Tensor) -> Tensor:
 # %%
 y, x = torch.meshgrid(*[torch.linspace(-1, 1, crf_size)] * 2, indexing="ij")
 bar, guess = ((y - x / 3).abs() < 0.25).float(), 0.35 + 0.6 * (-8 * (x**2 / 4 + y**2)).exp()
-panels = {"picture": bar, "p": guess, "Q": refine(guess[None], 255 * bar.expand(3, -1, -1))[0]}
-show(heat("The CRF on a toy", panels, "x", "y"))
+picture = 255 * bar.expand(3, -1, -1)
+steps = {
+    n: {"picture": bar, "p": guess, "Q": refine(guess[None], picture, n)[0]} for n in (5, 2, 1)
+}
+thinned = {n: {name: p[::2, ::2] for name, p in steps[n].items()} for n in sorted(steps)}
+show(slides({str(n): heat("The CRF on a toy", thinned[n], "x", "y") for n in thinned}, "steps: "))
 
 
 # %%
@@ -350,58 +439,382 @@ def to_mask(video: Video, chances: Tensor) -> np.ndarray:
 # %% [markdown]
 # ## Ours
 #
-# The paper's loss wastes what it is given. Presence is annotated for each frame, yet pooled over
-# the clip; and a corrected clip comes up rarely. With the **same corrected
-# clips**, we train a smaller network that sees one frame at a time:
+# A class map lights up what tells one tool from another, which is its tip. A mask wants the shaft
+# too, and all shafts look alike. So we ask two questions apart: **where is an instrument**, and
+# **which one is it**?
 #
-# - each frame's maps are pooled against that frame's own tools;
-# - every batch has corrected frames, whose masks are compared at the CRF's finer resolution, with a
-#   Dice term so that a small tool counts as much as a large one;
-# - the maps are then chances as they stand, and need no threshold $\theta$.
+# ### Where, without a single mask
+#
+# In the encoder's features, instruments are a minority that lies far out in one direction. We start
+# from the direction that best predicts how many tools a frame shows. Then, again and again, we mark
+# the patches that lie far out along it, and fit a linear discriminant to those marks:
+#
+# $$m = [\,w \cdot x > 1.5 \, \text{sd}\,], \qquad
+#   w \leftarrow (\Sigma + \epsilon I)^{-1} \, \text{cov}(x, m). \qquad (4)$$
 
 
 # %%
-def dice(chances: Tensor, targets: Tensor) -> Tensor:
-    """One minus the soft Dice overlap, averaged over the tools in (N, C, S, S) targets."""
-    chances, targets = chances * (targets >= 0), targets.clamp(min=0)
-    shared, total = (chances * targets).sum((0, 2, 3)), (chances + targets).sum((0, 2, 3))
-    seen = targets.sum((0, 2, 3)) > 0
-    return ((1 - 2 * shared / (total + 1)) * seen).sum() / seen.sum().clamp(min=1)
+Frame = tuple[Clip, int]  # a clip, and a position in it
 
 
-def our_loss(network: ClipCNN, training: Sequence[Clip], corrected: Sequence[Clip]) -> Tensor:
-    weak = [(clip, run.rng.integers(len(clip.frames))) for clip in run.rng.choice(training, 24)]
-    drawn = [
-        (c, run.rng.integers(len(c.masked))) for c in run.rng.choice(corrected, 8 * any(corrected))
-    ]
-    picks = weak + [(clip, clip.masked[i]) for clip, i in drawn]
-    batch = torch.cat([run.features.patches(c.video, c.frames[i : i + 1]) for c, i in picks])
-    maps = network([batch])[0] + network.bias[:, None, None]
-    present = torch.from_numpy(np.stack([clip.presence[i] for clip, i in picks])).to(maps)
-    loss = bce(top(maps.flatten(2), top_space, 2), present)
-    if drawn:
-        targets = torch.stack([correction(clip, crf_size)[i] for clip, i in drawn])
-        logits = enlarge(maps[len(weak) :])
-        loss = loss + 5 * bce(logits, targets) + dice(logits.sigmoid(), targets)
-    return loss
+def some_frames(among: Sequence[Clip], count: int, busy: bool = False) -> list[Frame]:
+    """Frames with known tools, or `busy` ones that show a tool. Long clips count for less."""
+    rows = [np.flatnonzero(clip.presence.max(1) >= busy) for clip in among]
+    weights = np.array([len(own) for own in rows]) ** 0.7
+    drawn = run.rng.choice(len(among), count, p=weights / weights.sum()) if weights.any() else []
+    return [(among[i], run.rng.choice(rows[i])) for i in drawn]
+
+
+def grids(chosen: Sequence[Frame]) -> Tensor:
+    """(N, h, h, D): their patch features."""
+    return torch.cat(
+        [run.features.patches(c.video, c.frames[[i]]).movedim(1, -1) for c, i in chosen]
+    )
+
+
+def shown(chosen: Sequence[Frame]) -> Tensor:
+    """(N, C): their tools."""
+    return torch.from_numpy(np.stack([clip.presence[i] for clip, i in chosen])).to(run.device)
+
+
+def ridge(covariance: Tensor, amount: float) -> Tensor:
+    return (amount * covariance.diagonal().mean() + 1e-9).expand(len(covariance)).diag()
 
 
 # %%
 @torch.no_grad()
-def our_chances(network: ClipCNN, clip: Clip) -> tuple[Tensor, Tensor]:
-    maps = network.eval()([patches(clip)])[0] + network.bias[:, None, None]
-    present = top(maps.flatten(2), top_space, 2).sigmoid()  # (T, C)
-    return present.amax(0), enlarge(maps).sigmoid() * (present >= 0.5)[..., None, None]
+def find_instruments(probe: nn.Linear, chosen: Sequence[Frame]) -> None:
+    """Equation 4. The probe then gives a patch's distance along w, in deviations."""
+    points, means = [], []
+    for batch in (grids(chosen[i : i + 100]).flatten(1, 2) for i in range(0, len(chosen), 100)):
+        points.append(batch[:, torch.randperm(batch.shape[1])[:32]].flatten(0, 1))
+        means.append(batch.mean(1))
+    centre, number = torch.cat(points).mean(0), (shown(chosen) == 1).sum(1).float()
+    x, means = torch.cat(points) - centre, torch.cat(means) - centre
+    spread = x.T @ x / len(x)
+    w = means.T @ (number - number.mean() + 1e-3 * torch.randn_like(number))
+    w = torch.linalg.solve(means.T @ means / len(means) + 0.1 * spread + ridge(spread, 0.01), w)
+    whiten = torch.linalg.inv(spread + ridge(spread, 0.1))
+    for _ in range(15):
+        w = whiten @ (x.T @ (x @ w > 1.5 * (x @ w).std()).float())
+        w /= (x @ w).std() + 1e-9
+    probe.weight[0], probe.bias[0] = w, -centre @ w
 
 
-for training, methods in zip(trainings, learners, strict=True):
-    ours = methods["ours"] = new_learner("ours", blocks=2, span=1)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(ours.optimiser, 5 * learning_rate, our_steps + 1)
-    for _ in progress(range(our_steps), "ours") if training else ():
-        ours.step(our_loss(ours.network, training, methods["paper"].corrected))
-        schedule.step()
-run.model.keep(**{method: learner.network for method, learner in learners[-1].items()})
-run.lap("ours")
+# %% [markdown]
+# ### A second look
+#
+# A patch is wider than a thin instrument, and its feature spills into its neighbours. So the
+# encoder looks again at twice the resolution, but only at the quarter of the frame that the probe
+# likes best, which costs no more than the first look. The same self-training gives a probe for
+# these finer patches, and the CRF moves its outline onto the picture's edges.
+
+
+# %%
+fovea, SIDE = Fovea(encoder, image_size, focus).to(run.device), image_size // 2
+
+
+def look(model: "Ours", clip: Clip, at: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    """Of some of a clip's frames: (N, h, h, D) and (N, 2h, 2h, D) patches, and small pictures."""
+    coarse = run.features.patches(clip.video, clip.frames[at]).movedim(1, -1)
+    pictures = squares(clip.video, clip.frames[at], 2 * image_size)
+    with torch.no_grad(), mixed_precision(run.device):
+        pairs = zip(
+            pictures.split(batch_for(run.device)), coarse.split(batch_for(run.device)), strict=True
+        )
+        fine = torch.cat([fovea(picture, model.coarse(x)[..., 0]).half() for picture, x in pairs])
+    small = adaptive_avg_pool2d(pictures.movedim(-1, 1).float(), SIDE).movedim(1, -1)
+    return coarse, fine, small
+
+
+def look_at(model: "Ours", chosen: Sequence[Frame]) -> tuple[Tensor, ...]:
+    """The same, for frames that are sorted by clip and position."""
+    seen = [
+        look(model, c, np.array([i for _, i in own])) for c, own in groupby(chosen, itemgetter(0))
+    ]
+    return tuple(map(torch.cat, zip(*seen, strict=True)))
+
+
+@torch.no_grad()
+def sharpen(model: "Ours", coarse: Tensor, fine: Tensor) -> None:
+    """Fit the fine probe. It gives −2 on average for tissue, and 2 for instruments."""
+    seen = fine.any(-1)
+    marks = enlarge(model.coarse(coarse).movedim(-1, 1), 2 * grid)[:, 0][seen] > 1.5
+    x = fine[seen].float() - (centre := fine[seen].float().mean(0))
+    whiten = torch.linalg.inv((spread := x.T @ x / len(x)) + ridge(spread, 0.1))
+    for _ in range(4):
+        w = whiten @ (x.T @ marks.float()) / len(x)
+        high, low = ((x @ w)[side].sum() / side.sum().clamp(min=1) for side in (marks, ~marks))
+        w, middle = (4 * value / (high - low + 1e-9) for value in (w, (high + low) / 2))
+        marks = x @ w > middle
+    model.fine.weight[0], model.fine.bias[0] = w, -centre @ w - middle
+
+
+# %% [markdown]
+# ### Where, with corrections
+#
+# Corrected frames train a small network that reads both looks and the picture itself. Since it
+# learns only "instrument or not", masks of two tools improve the outlines of all of them.
+
+
+# %%
+def outline_loss(outliner: Outliner, lessons: Sequence[Tensor]) -> Tensor:
+    """Cross-entropy and Dice on a batch that is turned, mirrored and tinted at random."""
+    rows, turns, mirror = (
+        run.rng.choice(len(lessons[0]), 8),
+        run.rng.integers(4),
+        run.rng.integers(2),
+    )
+    turned = (part[rows].rot90(turns, (1, 2)).flip([1] * mirror).float() for part in lessons)
+    coarse, fine, pictures, target = turned
+    tint = (0.25 * torch.randn(8, 1, 1, 1) + 0.06 * torch.randn(8, 1, 1, 3)).exp().to(run.device)
+    rough, logits = outliner(coarse, fine, (pictures * tint).clamp(max=255))
+    chances, true = logits.sigmoid() * (target >= 0), target.clamp(min=0)
+    dice = (2 * (chances * true).sum((1, 2)) + 10) / ((chances + true).sum((1, 2)) + 10)
+    cells = adaptive_avg_pool2d(true, 2 * grid).where(
+        adaptive_avg_pool2d(target - true, 2 * grid) == 0, -1
+    )
+    return 3 * bce(logits, target) + (1 - dice).mean() + bce(rough, cells)
+
+
+def covered(clip: Clip, position: int) -> Tensor:
+    """(S, S): how much of each pixel any tool covers; −1 if unknown."""
+    return correction(clip, SIDE)[clip.masked.searchsorted(position)].sum(0).clamp(-1, 1)
+
+
+# %% [markdown]
+# ### Which tool
+#
+# Only the likeliest instrument patches are asked, and presence is all the teaching they need. Each
+# must name one of its frame's tools $Y$, and each of those tools must be named by some patch. With
+# $g$ the chance that a patch is an instrument and $p$ its chances of the tools,
+#
+# $$L = -\frac{\sum_i g_i \log \sum_{c \in Y} p_{i,c}}{2 \sum_i g_i}
+#   + 3 \, \text{BCE}(\text{top}_i \, g_i \, p_{i,c}, \; y_c). \qquad (5)$$
+
+
+# %%
+def ask(model: "Ours", coarse: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For the best K patches of (N, h, h, D): their (N, K) numbers, g, and (N, K, C) log p."""
+    scores, best = model.coarse(coarse).detach().flatten(1).topk(max(3, grid**2 * 5 // 32))
+    places = torch.stack([best % grid, best // grid], -1) * 4 / grid - 2
+    logits = model.namer(coarse.flatten(1, 2).take_along_dim(best[..., None], 1), places)
+    return best, (3 * (scores - 1.5)).sigmoid(), logits.log_softmax(-1)
+
+
+def named(g: Tensor, log_p: Tensor) -> Tensor:
+    """(N, C): the chance that each tool is in the frame."""
+    return (g[..., None] * log_p.exp()).topk(3, 1).values.mean(1).clamp(1e-4, 1 - 1e-4)
+
+
+def naming_loss(model: "Ours", batch: Sequence[Frame]) -> Tensor:
+    """Equation 5."""
+    (_, g, log_p), y = ask(model, grids(batch)), shown(batch)
+    allowed = (log_p.exp() * (y == 1)[:, None]).sum(-1) + 0.02
+    found = binary_cross_entropy(named(g, log_p), (y == 1).float(), (y >= 0).float())
+    return 3 * found - (g * allowed.log()).sum() / (2 * g.sum())
+
+
+# %% [markdown]
+# ### Which clips to correct
+#
+# Masks teach outlines, so the best clips are those whose instruments stand in for all the others.
+# Each next clip is the one that most raises every clip's likeness to its nearest corrected one.
+
+
+# %%
+@torch.no_grad()
+def by_cover(
+    model: "Ours", training: Sequence[Clip], count: int, done: Sequence[Clip]
+) -> list[Clip]:
+    offered = on_offer(training)
+    candidates = [clip for clip in offered if (clip.tools == 1).any()] or offered
+    if not candidates:
+        return []
+    looks = []
+    for clip in [*candidates, *done]:
+        x = run.features.patches(clip.video, clip.frames[::4]).movedim(1, -1).flatten(0, 2)
+        marks = (model.coarse(x) > 1.5).float()
+        looks.append((marks * x).sum(0) / (marks.sum() + 1))
+    looks = normalize(torch.stack(looks) - torch.stack(looks).mean(0))
+    likeness, chosen = looks @ looks[: len(candidates)].T, []
+    nearest = torch.cat([-torch.ones_like(likeness[:1]), likeness[len(candidates) :]]).amax(0)
+    for _ in range(min(count, len(candidates))):
+        gains = likeness[: len(candidates)].maximum(nearest).sum(1)
+        gains[chosen] = -torch.inf
+        chosen.append(int(gains.argmax()))
+        nearest = nearest.maximum(likeness[chosen[-1]])
+    return [candidates[i] for i in chosen]
+
+
+# %%
+class Ours(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.coarse, self.fine = nn.Linear(dimensions, 1), nn.Linear(dimensions, 1)
+        self.outliner, self.namer = Outliner(dimensions), Namer(dimensions, len(tools))
+        self.register_buffer("corrected", torch.tensor(False))  # whether the outliner has learned
+
+
+def learn_from_presence(training: Sequence[Clip]) -> Ours:
+    model = run.model.restore("instruments", Ours(), optional=True).to(run.device).eval()
+    if busy := some_frames(training, 32 * our_steps, busy=True):
+        if not run.model.holds("instruments"):  # a probe must stay as its networks know it
+            find_instruments(model.coarse, some_frames(training, 6 * our_steps))
+            sharpen(model, *look_at(model, in_order(busy[: 1 + our_steps // 6]))[:2])
+        batches = (busy[i : i + 32] for i in range(0, len(busy), 32))
+        descend(model.namer, lambda _: naming_loss(model, next(batches)), our_steps, 3e-3, "namer")
+    return model
+
+
+def learn_from_masks(model: Ours, corrected: Sequence[Clip]) -> None:
+    drawn = [(clip, i) for clip in corrected for i in clip.masked]
+    if chosen := in_order([drawn[i] for i in run.rng.permutation(len(drawn))[:our_frames]]):
+        lessons = (*look_at(model, chosen), torch.stack([covered(*frame) for frame in chosen]))
+        descend(
+            model.outliner,
+            lambda _: outline_loss(model.outliner, lessons),
+            our_steps,
+            6e-3,
+            "outliner",
+        )
+        model.corrected.fill_(True)
+
+
+def in_order(chosen: Sequence[Frame]) -> list[Frame]:
+    return sorted(set(chosen), key=lambda frame: (frame[0].video.name, frame[0].frames[frame[1]]))
+
+
+# %% [markdown]
+# ### Putting the two together
+#
+# Each connected piece of the outline takes the name that its patches vote for, helped by what the
+# whole clip shows. Instruments come in from outside, so a small piece in mid-view is dropped.
+
+
+# %%
+def outline(model: Ours, coarse: Tensor, fine: Tensor, picture: Tensor) -> Tensor:
+    """(S, S) logits of one frame's instruments."""
+    rough = model.fine(fine.float())[..., 0].where(fine.any(-1), -3)
+    settings = {"smooth_width": 0.01, "smooth_weight": 1, "edge_width": 0.1, "edge_weight": 5}
+    chance = enlarge(rough[None, None], SIDE)[0].sigmoid()
+    logits = dense_crf(chance, picture.movedim(-1, 0), colour_width=10, iterations=5, **settings)[0]
+    if model.corrected:
+        learned = model.outliner(coarse[None], fine[None].float(), picture[None])[1][0]
+        return learned.clamp(-6, 6) + logits.clamp(-6, 6) / 2
+    return logits
+
+
+@torch.no_grad()
+def votes(model: Ours, clip: Clip) -> tuple[Tensor, Tensor]:
+    """(C,) chances that each tool is in the clip, and each patch's (T, C, h, h) votes."""
+    best, g, log_p = ask(model, patches(clip).movedim(1, -1))
+    present = named(g, log_p)
+    said = g[..., None] * (log_p.clamp(min=-5) + (present.mean(0) + 0.02).log() + 9)
+    maps = said.new_zeros(len(best), grid**2, len(tools)).scatter(
+        1, best[..., None].expand_as(said), said
+    )
+    return top(present, 0.25, 0), maps.mT.unflatten(2, (grid, grid))
+
+
+@torch.no_grad()
+def our_chances(model: Ours, clip: Clip, seen: Sequence[Tensor]) -> Iterator[Tensor]:
+    """Each frame's (C, S, S) chances, given `look` at the whole clip."""
+    for maps, *frame in zip(enlarge(votes(model, clip)[1], SIDE).cpu().numpy(), *seen, strict=True):
+        logits, edge = outline(model, *frame), rim(frame[-1].cpu().numpy())
+        owners = np.full((SIDE, SIDE), -1)
+        for piece in pieces(logits.cpu().numpy() > 0):
+            if not model.corrected or edge[piece].any() or piece.mean() > 0.03:
+                owners[piece] = elect(piece, maps)
+        owned = logits.new_tensor(owners == np.arange(len(tools))[:, None, None])
+        yield logits.sigmoid() * owned.where(owned.any(0), max_pool2d(owned, 3, 1, 1))
+
+
+# %% [markdown]
+# ## The rounds
+#
+# The simulated annotator does all its rounds at once, and each method chooses its own clips. A
+# person corrects one set of clips, which all the methods share; `ours` also learns from any other
+# masks that the training videos have. A held-out patient's clips never teach that fold.
+
+
+# %%
+def choose(method: str, model: Ours, training: Sequence[Clip], count: int) -> list[Clip]:
+    if selection == "cover" or (selection, method) == ("auto", "ours"):
+        return by_cover(model, training, count, [c for c in training if human and len(c.masked)])
+    return at_random(training, count) if training else []
+
+
+def plan_for(method: str, model: Ours, training: Sequence[Clip]) -> list[list[Clip]]:
+    """Each round's corrected clips."""
+    if human:
+        return [
+            [
+                c
+                for c in training
+                for v, own in one.clips
+                if c.video == v and np.isin(c.frames[c.masked], own).any()
+            ]
+            for one in asked
+        ]
+    chosen = choose(method, model, training, rounds * clips_per_round) if rounds else []
+    return [chosen[n * clips_per_round :][:clips_per_round] for n in range(rounds * bool(training))]
+
+
+def learn(training: Sequence[Clip]) -> tuple[dict[str, Learner], Ours, dict[str, list]]:
+    run.reseed()  # a fold is the same whichever others came before it
+    model = learn_from_presence(training)
+    plans = {method: plan_for(method, model, training) for method in ("paper", "ours")}
+    ours = [c for c in training if len(c.masked)] if human else [*chain(*plans["ours"])]
+    learn_from_masks(model, ours)
+    run.lap("ours")
+    learners = active_learning(training, plans["paper"])
+    run.lap("paper")
+    return learners, model, plans
+
+
+final = learners, model, plans = learn(trainings[-1])
+
+# %% [markdown]
+# If a person has more rounds to go, the notebook exports the next clips with the masks that `ours`
+# predicts for them, and stops here.
+
+
+# %%
+redrawer = Redrawer(sam, run.device) if sam else None
+
+
+def our_masks(model: Ours, clip: Clip, seen: Sequence[Tensor]) -> Iterator[np.ndarray]:
+    pictures = squares(clip.video, clip.frames, 2 * image_size) if sam else seen[-1]
+    for picture, chances in zip(pictures, our_chances(model, clip, seen), strict=True):
+        yield to_mask(
+            clip.video, redrawer.redraw(picture.movedim(-1, 0), chances) if sam else chances
+        )
+
+
+def whole(clip: Clip) -> np.ndarray:
+    return np.arange(len(clip.frames))
+
+
+if (
+    human
+    and len(asked) < rounds
+    and (chosen := choose("ours", model, trainings[-1], clips_per_round))
+):
+    guesses = chain(*(our_masks(model, clip, look(model, clip, whole(clip))) for clip in chosen))
+    wanted = [(clip.video, clip.frames.tolist()) for clip in chosen]
+    current = open_round(folder, len(asked) + 1, wanted, guesses, legend)
+    run.skip(instructions(run.study, folder, current), "waiting")
+
+learned = [*map(learn, trainings[:-1]), final]
+run.model.keep(**{method: learners[method].network for method in ("weak_only", "paper")})
+earlier = None  # the first release's `ours`, which a checkpoint may hold instead
+if run.model.holds("ours"):
+    earlier = run.model.restore("ours", ClipCNN(dimensions, len(tools), width, narrow, 2, 1))
+    run.model.keep(ours=earlier.to(run.device).eval())
+if run.trains or run.model.holds("instruments"):
+    run.model.keep(instruments=model)
+    earlier = None
 
 # %% [markdown]
 # ## Results
@@ -409,97 +822,221 @@ run.lap("ours")
 # Every sampled frame of every video gets a mask from each method. A held-out video's comes from
 # networks that never saw its patient, and from no label of its own.
 
+
 # %%
-CHANCES = {"weak_only": paper_chances, "paper": paper_chances, "ours": our_chances}
-held_out = {v: methods for split, methods in zip(splits, learners, strict=True) for v in split.test}
-results, presence = {}, {}
+def masks_of(clip: Clip, learners: dict[str, Learner], model: Ours) -> dict[str, list[np.ndarray]]:
+    """Each method's mask for each frame."""
+    seen = look(model, clip, whole(clip))
+    chances = {method: paper_chances(one.network, clip)[1] for method, one in learners.items()}
+    if earlier:
+        with torch.no_grad():
+            maps = earlier([patches(clip)])[0] + earlier.bias[:, None, None]
+        present = top(maps.flatten(2), top_space, 2)[..., None, None] >= 0
+        chances["ours"] = enlarge(maps, crf_size).sigmoid() * present
+    pictures, found = enlarge(seen[-1].movedim(-1, 1), crf_size), {method: [] for method in chances}
+    for picture, raw in zip(pictures, torch.stack([*chances.values()], 1), strict=True):
+        for method, own in zip(
+            chances, refine(raw.flatten(0, 1), picture).view_as(raw), strict=True
+        ):
+            found[method].append(to_mask(clip.video, own))
+    return found if earlier else found | {"ours": list(our_masks(model, clip, seen))}
 
 
-def predict(video: Video, methods: dict[str, Learner]) -> None:
-    """Write one video's masks, and score those of a held-out one with and without the CRF."""
-    pictures = video.read(frames[video])
+def judge(method: str, variant: str, video: Video, frame: int, mask: np.ndarray) -> None:
+    scores = mask_scores(stored_mask(video, frame), mask, legend)
+    results.setdefault((method, variant), []).append((video, scores))
+
+
+held_out = {
+    video: fold for split, fold in zip(splits, learned, strict=True) for video in split.test
+}
+results = {}  # (method, variant): (video, scores) for each frame or clip
+for video in progress(frames if predict_all else held_out, "predict videos"):
     for clip in clips[video]:
-        present, chances = zip(
-            *(CHANCES[m](methods[m].network, clip) for m in CHANCES), strict=True
-        )
-        for method, chance in zip(CHANCES, present, strict=True):
-            presence.setdefault(method, {})[clip] = chance.cpu().numpy()
-        for frame, raw in zip(
-            clip.frames, torch.stack(chances, 1), strict=True
-        ):  # (methods, C, S, S)
-            picture = torch.from_numpy(find_crop(video).cut(next(pictures), crf_size))
-            refined = refine(raw.flatten(0, 1), picture.to(raw).movedim(-1, 0)).view_as(raw)
-            for method, before, after in zip(CHANCES, raw, refined, strict=True):
-                mask = to_mask(video, after)
+        for method, own in masks_of(clip, *held_out.get(video, final)[:2]).items():
+            for frame, mask in zip(clip.frames, own, strict=True):
                 run.predictions.mask("mask", method, video, frame, mask)
                 if video in held_out and frame in masks[video]:
-                    for variant, guess in (("", mask), ("no_crf", to_mask(video, before))):
-                        scores = mask_scores(stored_mask(video, frame), guess, legend)
-                        results.setdefault((method, variant), []).append((video, scores))
-
-
-legend = dict(zip(ids, tools, strict=True))
-for video in progress(frames, "predict videos"):
-    predict(video, held_out.get(video, learners[-1]))
+                    judge(method, "", video, frame, mask)
 run.lap("predict")
 
 # %%
-video = max(held_out or frames, key=lambda video: len(masks[video]))
-pictures = examples(run.study, video, np.array(list(masks[video]) or frames[video]), 5)
-rows = {
-    "truth": [
-        overlay(p, stored_mask(video, n), legend) for n, p in pictures.items() if masks[video]
-    ]
+for video in sorted(held_out or frames if predict_all else held_out, key=lambda v: -len(masks[v]))[
+    :1
+]:
+    pictures = examples(run.study, video, np.array(list(masks[video]) or frames[video]), 5)
+    rows = {
+        "truth": [
+            overlay(p, stored_mask(video, n), legend) for n, p in pictures.items() if masks[video]
+        ]
+    }
+    own_learners, rows["paper's chances"] = held_out.get(video, final)[0], []
+    for frame, picture in pictures.items():
+        clip = next(clip for clip in clips[video] if frame in clip.frames)
+        chances = paper_chances(own_learners["paper"].network, clip)[1][
+            clip.frames.searchsorted(frame)
+        ]
+        best = find_crop(video).restore(chances.amax(0, True).cpu().numpy())[0]
+        rows["paper's chances"].append(glow(best, picture))
+    for method in ("weak_only", "paper", "ours"):
+        guesses = {n: run.predictions.read_mask("mask", method, video, n) for n in pictures}
+        rows[method] = [overlay(pictures[n], guess, legend) for n, guess in guesses.items()]
+    show(gallery(f"{video.name} in {run.data}", rows, [f"frame {n}" for n in pictures], tools))
+
+# %% [markdown]
+# Three more tests. Each round's network is scored without the CRF. Each held-out clip's tools are
+# classified, beside their `prevalence` in training. And where tips have boxes, `pointing` asks
+# whether a tool's map peaks inside one; its baseline always points at the `centre`.
+
+
+# %%
+def point(method: str, clip: Clip, maps: Tensor) -> None:
+    """Score the peaks of (T, C, h, w) maps."""
+    peaks, crop = maps.flatten(2).argmax(2).cpu().numpy(), find_crop(clip.video)
+    places = (
+        np.stack([peaks % maps.shape[-1], peaks // maps.shape[-1]] * 2, -1) + 0.5
+    ) / maps.shape[-1]
+    places = crop.restore_boxes(places)[..., :2] / crop.size[::-1]
+    for frame, own in zip(clip.frames, places, strict=True):
+        regions = read_regions(run.study, clip.video).get(frame, [])
+        for tool, (x, y) in zip(tools, own, strict=True):
+            if boxes := [region.box for region in regions if region.tool == tool]:
+                hit = any(left <= x <= right and up <= y <= down for left, up, right, down in boxes)
+                scores = {"pointing": float(hit), ("pointing", tool): float(hit)}
+                results.setdefault((method, "boxes"), []).append((clip.video, scores))
+
+
+def classify(method: str, variant: str, clip: Clip, chances: np.ndarray) -> None:
+    right = zip(tools, clip.tools, (chances >= 0.5) == clip.tools, strict=True)
+    scores = {("presence_accuracy", tool): float(hit) for tool, real, hit in right if real >= 0}
+    results.setdefault((method, variant), []).append((clip.video, among(scores, tools) | scores))
+    if not variant:
+        presence.setdefault(method, []).append((clip.tools, chances))
+
+
+# %%
+presence = {}
+prevalence = np.array(
+    run.model.recall("prevalence", (frequency / max(len(trainings[-1]), 1)).tolist())
+)
+tested = {
+    v: held_out.get(v, final) for v in run.unseen(frames) if v in held_out or v.split == "test"
 }
-network, rows["paper's chances"] = held_out.get(video, learners[-1])["paper"].network, []
-for frame, picture in pictures.items():
-    clip = next(clip for clip in clips[video] if frame in clip.frames)
-    chances = paper_chances(network, clip)[1][clip.frames.searchsorted(frame)].amax(0, True)
-    rows["paper's chances"].append(
-        glow(find_crop(video).restore(chances.cpu().numpy())[0], picture)
-    )
-for method in CHANCES:
-    guesses = {n: run.predictions.read_mask("mask", method, video, n) for n in pictures}
-    rows[method] = [overlay(pictures[n], guess, legend) for n, guess in guesses.items()]
-show(gallery(f"{video.name} in {run.data}", rows, [f"frame {n}" for n in pictures], tools))
+for video, (own_learners, own_model, _) in tested.items():
+    for clip in clips[video]:
+        classify("prevalence", "", clip, prevalence)
+        point("centre", clip, torch.ones(len(clip.frames), len(tools), 1, 1))
+        for method, learner in own_learners.items():
+            classify(method, "", clip, paper_chances(learner.network, clip)[0].cpu().numpy())
+            with torch.no_grad():
+                point(method, clip, learner.network([patches(clip)])[0])
+            stages = {f"round {n}": one for n, one in enumerate(learner.after) if method == "paper"}
+            for variant, network in ({"no_crf": learner.network} | stages).items():
+                present, chances = paper_chances(network, clip)
+                classify(method, variant, clip, present.cpu().numpy())
+                for i in clip.masked if video in held_out else ():
+                    judge(method, variant, video, clip.frames[i], to_mask(video, chances[i]))
+        if not earlier:
+            present, maps = votes(own_model, clip)
+            classify("ours", "", clip, present.cpu().numpy())
+            point("ours", clip, maps)
+run.lap("score")
 
 # %% [markdown]
 # `tool_iou` averages over the tools in a frame's truth or prediction, then over frames. `corloc` is
-# the share of true tools whose box is found with IoU 0.5 or more. `presence_map` ranks the held-out
-# clips by each tool's chance; `prevalence` is what that gives with no model at all.
+# the share of true tools whose box is found with IoU 0.5 or more. The `minority` tools are those in
+# fewer training clips than the average tool. `scores.csv` also has each tool on its own.
 
 # %%
-for (method, variant), scores in results.items():
-    run.scores.add("mask", method, scores, variant)
-tested = [v for v in run.unseen(frames) if v in held_out or v.split == "test"]
-if judged := [clip for video in tested for clip in labelled[video]]:
-    truth = np.stack([clip.tools for clip in judged])
-    guesses = {method: np.stack([presence[method][clip] for clip in judged]) for method in CHANCES}
-    for method, chances in {"prevalence": np.zeros(truth.shape), **guesses}.items():
-        run.scores.add_pooled("mask", method, frame_map(truth, chances, tools, "presence_map"))
+for (method, variant), units in results.items():
+    run.scores.add("mask", method, units, variant)
+    if not variant:
+        run.scores.add("mask", method, [(v, among(s, minority)) for v, s in units], "minority")
+for method, pairs in presence.items():
+    truth, chances = map(np.stack, zip(*pairs, strict=True))
+    run.scores.add_pooled("mask", method, frame_map(truth, chances, tools, "presence_map"))
 
 show(score_bars(run.scores.headline(), run.data, "mask"))
-run.scores.overview("mask")
+MAIN = ["tool_iou", "dice", "corloc", "presence_accuracy", "presence_map", "pointing"]
+run.scores.overview("mask", variants=["", "no_crf", "minority", "boxes"]).filter(MAIN)
+
+# %%
+table = run.scores.table().query("method == 'paper' and `class` == ''")
+table = table[table.variant.str.startswith("round")].pivot_table(
+    "value", "variant", "metric", sort=False
+)
+lines = {metric: table[metric] for metric in MAIN if metric in table}
+title = f"paper, round by round, on {run.data}"
+show(curves(title, lines, "round", "score without the CRF (fraction)", np.arange(len(table))))
+
+# %% [markdown]
+# Two methods are compared on the same patients, with BCa intervals from 10,000 resamples. With a
+# handful of patients, these are rough.
+
+# %%
+differences = {
+    (f"{a} − {b}", metric): paired_difference(results[a, ""], results[b, ""], metric)
+    for a, b in (("paper", "weak_only"), ("paper", "control"), ("ours", "paper"))
+    for metric in ("tool_iou", "corloc")
+    if any(metric in scores for _, scores in results.get((b, ""), ()))
+}
+for (pair, metric), interval in differences.items():
+    run.scores.rows["mask", pair, "paired", "", f"{metric}_difference"] = interval
+pd.DataFrame(differences, ["difference", "low", "high"]).T.round(3)
+
+# %% [markdown]
+# ### The effort
+#
+# A simulated annotator takes no time, so it reports the pixels that it changed in `paper`'s masks.
+# Minutes come only from times that a person logged, in `annotate` or in another program.
+
+# %%
+effort = []
+for number, own in enumerate(plans["paper"], start=1):
+    effort.append({"round": number, "clips": len(own), "masks": sum(len(c.masked) for c in own)})
+    changed = 0
+    for clip in () if human else own:
+        chances = paper_chances(learners["paper"].after[number - 1], clip)[1]
+        for i in clip.masked:
+            real = stored_mask(clip.video, clip.frames[i])
+            changed += (
+                (to_mask(clip.video, chances[i]) != real * np.isin(real, ids)) & (real != IGNORE)
+            ).sum()
+    effort[-1] |= {} if human else {"corrected_pixels": changed}
+tables = {"rounds": pd.DataFrame(effort)}
+if len(logged):
+    minutes = (logged.seconds / 60).groupby([logged["round"], logged.workflow])
+    tables["minutes"] = minutes.agg(clips="count", minutes_a_clip="mean").reset_index()
+    tables["workflows"] = compare_workflows(logged)
+(run.out / "effort").mkdir()
+for name, table in tables.items():
+    if len(table):
+        table.round(4).to_csv(run.out / "effort" / f"{name}.csv", index=False)
+        display(table.round(3))
 
 # %% [markdown]
 # **Reported, on other data.** With DINOv3 and 6,100 Cholec80 clips, the paper reports a mean CorLoc
 # of 0.42 after 14 corrected clips and 0.43 after 70 ($\alpha = 0.1$), at an overlap that it does
-# not state, and a late IoU of 0.22 to 0.23 ($\alpha = 0.01$).
+# not state, and a late IoU of 0.22 to 0.23 ($\alpha = 0.01$). Correcting a clip took 3.95 minutes,
+# and drawing it by hand 6.34.
 #
 # ## Where we depart from the paper
 #
-# - The annotator is simulated, so nothing here measures a person's time.
-# - The paper gives no width, pooling, loss form, optimiser, threshold, CRF setting or selection
-#   formula. Ours are in the parameters cell; the CRF's are those of IRN (Ahn et al., CVPR 2019).
-# - The CRF joins all pairs of pixels, but at `crf_size`, which can erase a thin tool.
+# - It gives no width, pooling, loss form, optimiser, threshold, CRF setting or selection formula.
+#   Ours are in the parameters cell; the CRF's are those of IRN (Ahn et al., CVPR 2019).
+# - Its intervals resample test clips; ours resample patients, and are wider.
+# - A person corrects the masks of `ours`, not of `paper`, since they leave less to do.
 # - `laptop` narrows the features and the network, shortens the epochs, and halves the CRF's steps.
 #
-# To try next: `rounds=0` for presence alone, and `clips_per_round=5`.
+# To try next: `rounds=0` for presence alone, `control=true`, and `annotator=human`.
 #
 # ## The answer
 
 # %%
-corrected = learners[-1]["paper"].corrected
-drawn = sum(len(clip.masked) for clip in corrected)
-note = f"A simulated annotator corrected {len(corrected)} clips ({drawn} masks)."
+done = {method: [*chain(*plan)] for method, plan in plans.items()}
+sizes = {
+    m: f"{len(own)} clips ({sum(len(c.masked) for c in own)} masks)" for m, own in done.items()
+}
+note = f"A simulated annotator corrected {sizes['paper']} for paper, and {sizes['ours']} for ours."
+note = f"A person corrected {sizes['paper']} in {len(asked)} rounds." if human else note
 run.finish(splits[-1].train, note if run.trains else "")

@@ -19,9 +19,11 @@
 from pathlib import Path
 
 from sparsesurg import defaults
+from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.opening import open_to_annotate
 from sparsesurg.annotation.timelines import TimelineEditor
 from sparsesurg.pipeline.settings import Positive
+from sparsesurg.study.folder import open_study
 
 # %% tags=["parameters"]
 study: str = defaults.STUDY
@@ -30,10 +32,11 @@ phases: str = ""  # names with commas between them, if study.yaml lists none
 tools: str = ""  # likewise
 timestamps: str = ""  # the OUT of a timestamps run, for its timelines and suggestions
 sample_rate: Positive = defaults.SAMPLE_RATE  # steps a second
+from_scratch: bool = False  # hide the predicted masks, to time drawing against correcting
 
 # %%
 opened = open_to_annotate(study, phases, tools)
-decisions = Path(state).expanduser() if state else defaults.state(opened.root.name)
+decisions = defaults.state(opened.root.name, state)
 print(f"Annotating {opened.root}")
 
 # %% [markdown]
@@ -55,3 +58,23 @@ print(f"Annotating {opened.root}")
 TimelineEditor(
     opened, decisions, float(sample_rate), Path(timestamps).expanduser() if timestamps else None
 )
+
+# %% [markdown]
+# ## Masks
+#
+# The clips that `active_masks` has asked for come first in the list, with its predictions to
+# correct. Below them, any video can be given key frames. A frame is **reviewed**, and saved in
+# `masks/`, once you draw on it, accept it or call it empty. Looking at it saves nothing.
+#
+# | To | Do this |
+# |---|---|
+# | paint, erase | `b` or `e`, then drag; a digit picks the class |
+# | fill a polygon | `p`, click its corners, then Enter; Esc drops it |
+# | accept a frame as it is shown | Enter, which also goes to the next |
+# | say that nothing is there | `x` |
+# | carry this correction through the clip | `c`; the other frames still need accepting |
+#
+# The timer runs while you work on a round's clip, and stops after 30 s without input.
+
+# %%
+MaskEditor(open_study(opened.root), decisions, float(sample_rate), from_scratch)

@@ -63,8 +63,8 @@ def section(name: str) -> str:
         return MARKDOWN.render(f"## {name}: {QUESTIONS[name]}\n\nNot run.")
     record, path = records[folders[name]], folders[name] / "scores.csv"
     text = f"## [{name}](pages/{name}.html): {QUESTIONS[name]}\n\n"
-    if record["status"] == "skipped":
-        return MARKDOWN.render(f"{text}**Skipped.** {record['note']}")
+    if record["status"] != "finished":
+        return MARKDOWN.render(f"{text}**{record['status'].capitalize()}.** {record['note']}")
     html = MARKDOWN.render(f"{text}{literal(record['note'])} ({record['seconds']:.0f} s)")
     if path.is_file():
         scores = headline(read_scores(path.parent))

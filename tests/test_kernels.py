@@ -73,19 +73,24 @@ def test_a_crf_without_pairs_returns_its_input():
     torch.testing.assert_close(logits.sigmoid(), chance)
 
 
-def test_the_crf_equals_an_all_pairs_computation():
-    chance, picture = torch.rand(1, 5, 5), 255 * torch.rand(3, 5, 5)
-    places, colours = torch.tensor(list(product(range(5), repeat=2))) / 5, picture.flatten(1).T
-    apart, unlike = (torch.cdist(x, x) ** 2 / 2 for x in (places, colours))
-    kernels = [(-apart / 0.2**2).exp(), (-apart / 0.5**2 - unlike / 60**2).exp()]
-    pairs = sum(
-        w * k / k.sum(0).outer(k.sum(0)).sqrt() for w, k in zip((1, 2), kernels, strict=True)
+@pytest.mark.parametrize(("edge_weight", "tolerance"), [(0, 1e-5), (2, 0.02)])
+def test_the_crf_is_close_to_an_all_pairs_computation(edge_weight, tolerance):
+    torch.manual_seed(0)
+    places = torch.tensor(list(product(range(24), repeat=2))) / 24
+    inside = (places[:, 0] + places[:, 1] / 3 < 0.6).view(1, 24, 24)
+    chance, picture = (
+        0.3 * inside + 0.7 * torch.rand(1, 24, 24),
+        150 * inside + 90 * torch.rand(3, 24, 24),
     )
+    apart, unlike = (torch.cdist(x, x) ** 2 / 2 for x in (places, picture.flatten(1).T))
+    kernels = [(-apart / 0.2**2).exp(), (-apart / 0.5**2 - unlike / 60**2).exp()]
+    smooth, edges = (k / k.sum(0).outer(k.sum(0)).sqrt() for k in kernels)
     q = unary = torch.stack([chance.flatten(), 1 - chance.flatten()], 1)
     for _ in range(3):
-        q = (unary.log() + pairs @ q).softmax(1)
-    logits = dense_crf(chance, picture, smooth_weight=1, edge_weight=2, **CRF)
-    torch.testing.assert_close(logits.sigmoid().flatten(), q[:, 0], atol=1e-4, rtol=0)
+        q = (unary.log() + (smooth + edge_weight * edges) @ q).softmax(1)
+    logits = dense_crf(chance, picture, smooth_weight=1, edge_weight=edge_weight, **CRF)
+    assert (logits.sigmoid().flatten() - q[:, 0]).abs().mean() < tolerance
+    assert (chance.flatten() - q[:, 0]).abs().mean() > 3 * tolerance
 
 
 def test_a_mask_follows_the_content_and_only_a_consistent_flow_is_trusted():

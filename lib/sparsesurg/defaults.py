@@ -28,9 +28,9 @@ def cache() -> Path:
     return Path(os.environ.get("SPARSESURG_CACHE") or (workspace() or Path.cwd()) / ".cache")
 
 
-def state(study: str) -> Path:
+def state(study: str, chosen: str | Path | None = None) -> Path:
     """Where people's decisions about a study are kept, apart from any run's output."""
-    return (workspace() or Path.cwd()) / "state" / study
+    return Path(chosen or (workspace() or Path.cwd()) / "state" / study).expanduser().absolute()
 
 
 def scratch(notebook: str) -> str:

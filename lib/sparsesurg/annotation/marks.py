@@ -13,7 +13,7 @@ import pandas as pd
 from sparsesurg.annotation.journal import Journal
 from sparsesurg.errors import InputError
 from sparsesurg.study import labels
-from sparsesurg.study.folder import Study, find_labels
+from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import UNLABELLED, class_names
 from sparsesurg.study.video import Video
 
@@ -29,7 +29,7 @@ class Marks:
 
     def clicks(self) -> list[tuple[int, int]]:
         """The row and phase of each click."""
-        marks = labels.read_clicks(self._now("timestamps"), self.video)
+        marks = labels.read_clicks(self.study.refreshed("timestamps"), self.video)
         rows = self.video.nearest(np.array([time for time, _ in marks]), self.video.frames)
         return sorted({(int(row), phase) for row, (_, phase) in zip(rows, marks, strict=True)})
 
@@ -47,7 +47,7 @@ class Marks:
 
     def timeline(self, source: Path | None = None) -> np.ndarray:
         """The phases in a table; by default the draft's, or else the approved ones."""
-        study, video = self._now("phases"), self.video
+        study, video = self.study.refreshed("phases"), self.video
         if source := source or self.drafted:
             if video.images and not video.fps:  # a run counted their numbers as seconds
                 video = replace(video, fps=1)
@@ -71,7 +71,7 @@ class Marks:
 
     def presence(self) -> np.ndarray:
         """(frames, tools): 1, 0 or UNLABELLED."""
-        return labels.presence(self._now("tools"), self.video, self.video.frames)
+        return labels.presence(self.study.refreshed("tools"), self.video, self.video.frames)
 
     def mark_tools(self, span: range, seen: Sequence[int]) -> None:
         """Say which tools are in view throughout `span`."""
@@ -95,13 +95,9 @@ class Marks:
         table.insert(0, "frame", self.video.frames[rows])
         return table
 
-    def _now(self, folder: str) -> Study:
-        self.study.labels[folder] = find_labels(self.study.root / folder, self.study.videos)
-        return self.study
-
     def _as(self, folder: str, table: pd.DataFrame) -> dict[Path, bytes | None]:
         """The table as the video's file in that folder, instead of one with another ending."""
         path = self.study.root / folder / f"{self.video.name}.csv"
-        earlier = self._now(folder).labels[folder].get(self.video, path)
+        earlier = self.study.refreshed(folder).labels[folder].get(self.video, path)
         path = earlier if earlier.suffix.lower() == ".csv" else path
         return {earlier: None} | {path: table.to_csv(index=False).encode()}

@@ -23,7 +23,7 @@ def open_to_annotate(folder: str, phases: str = "", tools: str = "") -> Study:
         given = {key(name): name.strip() for name in typed.split(",") if name.strip()}
         known = {key(name): name for name in class_names(study, task)}
         if not declared[task + "s"]:
-            names = list((given | known).values())
+            names = [*known.values(), *(given[name] for name in given if name not in known)]
             declared[task + "s"] = dict(enumerate(names, start=-len(names)))
         elif strangers := sorted(given.keys() - known.keys()):
             raise InputError(

@@ -51,9 +51,18 @@ class Player {
     if (command.do === "show" && this.queue.length > 1 && this.queue.at(-1).do === "show") {
       this.queue.pop();
     }
-    if (this.queue.push(command) === 1) this.model.send(command);
+    if (this.queue.push(command) === 1) this.transmit(command);
     this.root.ariaBusy = true;
     this.watch();
+  }
+
+  transmit(command) {
+    this.model.send(command);
+  }
+
+  here(command, details) {
+    this.send({ do: command, position: this.position, ...details });
+    return true;
   }
 
   watch() {
@@ -64,7 +73,7 @@ class Player {
 
   answered() {
     this.queue.shift();
-    if (this.queue.length) this.model.send(this.queue[0]);
+    if (this.queue.length) this.transmit(this.queue[0]);
     else this.position = this.scene.position;
     this.watch();
     this.refresh();
@@ -99,6 +108,13 @@ class Player {
   say(words, failed) {
     this.status.textContent = words;
     this.status.className = failed ? "failed" : "";
+  }
+
+  placed(className, start, { end, background = "", title = "" } = {}, ...children) {
+    const node = make("div", { className, title }, ...children);
+    const share = (steps) => `${(100 * steps) / this.scene.length}%`;
+    Object.assign(node.style, { left: share(start), width: end ? share(end - start) : "", background });
+    return node;
   }
 
   point() {

@@ -78,7 +78,7 @@ class Player(anywidget.AnyWidget):
             video, frames = self.on_show()
             picture = self._pictures.get(video, frames, self.position)
             scene = scene | self.describe(moved=do == "show")
-        except InputError as error:
+        except (InputError, OSError) as error:
             status, failed, picture, scene = str(error), True, b"", {}
         where = {"items": self.items, "item": self.item, "position": self.position}
         said = {"status": status, "failed": failed, "turn": self.scene.get("turn", 0) + 1}
@@ -92,6 +92,11 @@ class Player(anywidget.AnyWidget):
     def do_show(self, position: int) -> None:
         """Go to one of its frames."""
         self.position = min(max(position, 0), len(self.on_show()[1]) - 1)
+
+    def do_undo(self) -> str:
+        """Take back the last change, in whichever video it was."""
+        path = self.journal.undo()[0]
+        return f"Undid the last change to {path.parent.name}/{path.name}."
 
     def on_show(self) -> tuple[Video, np.ndarray]:
         """The open video, and the frames that can be stepped through."""

@@ -16,11 +16,6 @@ class TimelineEditor extends Player {
     this.refresh();
   }
 
-  here(command, details) {
-    this.send({ do: command, position: this.position, ...details });
-    return true;
-  }
-
   advise() {
     const places = this.scene.advice.map(([place]) => place);
     if (places.length) this.go(places.find((place) => place > this.position) ?? places[0]);
@@ -40,13 +35,6 @@ class TimelineEditor extends Player {
 
   colour(index) {
     return this.scene.colours[index % this.scene.colours.length];
-  }
-
-  placed(className, start, { end, background = "", title = "" } = {}, ...children) {
-    const node = make("div", { className, title }, ...children);
-    const share = (steps) => `${(100 * steps) / this.scene.length}%`;
-    Object.assign(node.style, { left: share(start), width: end ? share(end - start) : "", background });
-    return node;
   }
 
   // Pressing a track moves there. Pressing a grip drags its boundary, and shows the frame under it.

@@ -108,11 +108,6 @@ class TimelineEditor(Player):
         self._marks.mark_tools(range(marked[-1], span.stop), marks[marked[-1]].tolist())
         return "Saved in tools/."
 
-    def do_undo(self) -> str:
-        """Take back the last change, in whichever video it was."""
-        path = self.journal.undo()[0]
-        return f"Undid the last change to {path.parent.name}/{path.name}."
-
     @property
     def _marks(self) -> Marks:
         return Marks(self.study, self.on_show()[0], self.state / "drafts", self.journal)

@@ -1,7 +1,11 @@
 """A fully connected CRF with two labels (Krähenbühl and Koltun, NeurIPS 2011)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+
+CELL, BLUR = 1.4, 0.4  # in deviations; with the rounding, this blur has about the right variance
 
 
 def dense_crf(
@@ -18,8 +22,8 @@ def dense_crf(
     """Refine (C, S, S) foreground chances on a (3, S, S) picture in 0–255, each class alone.
 
     Mean field for a Potts model: logit Q ← logit p + Σ_m w_m K_m (2Q − 1). K₁ is a Gaussian on
-    position, K₂ on position and colour; both are normalised symmetrically and span all pairs of
-    pixels, so memory grows with S⁴. Spatial widths are fractions of the side. Returns logits.
+    position, K₂ on position and colour; both are normalised symmetrically. K₂ is approximated on
+    a sparse grid, in time linear in the pixels. Widths are fractions of the side. Returns logits.
 
     >>> picture, chance = torch.zeros(3, 4, 4), torch.full((1, 4, 4), 0.1)
     >>> picture[:, :2], chance[:, :2, 1:] = 255, 0.9  # the bright half is marked, but for a gap
@@ -31,21 +35,35 @@ def dense_crf(
     side = picture.shape[-1]
     axis = torch.arange(side, device=picture.device) / side
     position = torch.cartesian_prod(axis, axis)
-    edges = _affinity(torch.cat([position / edge_width, picture.flatten(1).T / colour_width], 1))
-    scale = edges.sum(1).rsqrt()
-    smooth = _affinity(axis[:, None] / smooth_width)  # K₁ separates into rows and columns
-    smooth = smooth * torch.outer(smooth.sum(1), smooth.sum(1)).rsqrt()
+    edges = _gaussian(torch.cat([position.T / edge_width, picture.flatten(1) / colour_width]))
+    scale = edges(torch.ones_like(position.T[:1])).rsqrt()
+    smooth = (-((axis[:, None] - axis) / smooth_width).square() / 2).clamp(min=-40).exp()
+    smooth = smooth * torch.outer(smooth.sum(1), smooth.sum(1)).rsqrt()  # K₁ is this, each way
     logits = unary = chance.logit(eps=1e-5)
     for _ in range(iterations):
         vote = (logits / 2).tanh()  # 2Q − 1
-        similar = ((vote.flatten(1) * scale) @ edges * scale).view_as(vote)
+        similar = (edges(vote.flatten(1) * scale) * scale).view_as(vote)
         logits = unary + smooth_weight * (smooth @ vote @ smooth) + edge_weight * similar
     return logits
 
 
-def _affinity(points: Tensor) -> Tensor:
-    """exp(−|a − b|² / 2) between all rows, by one matrix product."""
-    points = points - points.mean(0)
-    half, one = -points.square().sum(1, keepdim=True) / 2, torch.ones_like(points[:, :1])
-    exponent = torch.cat([points, half, one], 1) @ torch.cat([points, one, half], 1).T
-    return exponent.clamp_(-40, 0).exp_()  # smaller values would be slow denormals
+def _gaussian(points: Tensor) -> Callable[[Tensor], Tensor]:
+    """A filter of (C, N) values with weights near exp(−|a − b|² / 2), for (D, N) points ≥ 0.
+
+    Values are gathered in the occupied cells of a grid, blurred along each axis, and read back.
+    """
+    strides = 2 ** (12 * torch.arange(len(points), device=points.device))
+    keys = ((points / CELL + 1.5).long().clamp(max=4094) * strides[:, None]).sum(0)
+    cells, own = keys.unique(return_inverse=True)
+    wanted = cells + torch.stack([strides, -strides], 1)[..., None]  # (D, 2, cells)
+    found = torch.searchsorted(cells, wanted).clamp(max=len(cells) - 1)
+    weights = (cells[found] == wanted) * BLUR
+
+    def apply(values: Tensor) -> Tensor:
+        grid = values.new_zeros(len(values), len(cells)).index_add_(1, own, values)
+        for (above, below), (near_above, near_below) in zip(found, weights, strict=True):
+            blurred = grid.addcmul(grid.index_select(1, above), near_above)
+            grid = blurred.addcmul_(grid.index_select(1, below), near_below)
+        return grid.index_select(1, own)
+
+    return apply

@@ -1,40 +1,52 @@
 """Scores of class masks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+import cv2
 import numpy as np
 
 from sparsesurg.metrics.scoreboard import Scores
 from sparsesurg.study.masks import IGNORE
 
+OVERLAPS = {"corloc": 0.5, "corloc@0.1": 0.1, "corloc@0.3": 0.3, "corloc@0.7": 0.7}
+
 
 def mask_scores(truth: np.ndarray, guess: np.ndarray, tools: Mapping[int, str]) -> Scores:
-    """One frame's scores over the `tools` (names by id).
+    """One frame's scores for each of the `tools` (names by id), and their means.
 
-    `tool_iou` and `dice` average over the tools in the truth or the guess, `miou` over those in the
-    truth. `corloc` is the share of true tools whose box the guess overlaps with IoU ≥ 0.5.
+    `tool_iou`, `dice` and `false_alarm` are for the tools in the truth or the guess; `miou` is for
+    those in the truth. `corloc` is whether the two boxes have an IoU of 0.5 or more. `mciou` has no
+    mean here, because it is averaged over the frames first.
 
     >>> mask_scores(np.array([[1, 1, 0]]), np.array([[1, 0, 2]]), {1: "A", 2: "B"})["tool_iou"]
     0.25
     """
     scores: Scores = {}
-    frame: dict[str, list[float]] = {"tool_iou": [], "dice": [], "miou": [], "corloc": []}
     for tool, name in tools.items():
         real, claimed = truth == tool, (guess == tool) & (truth != IGNORE)
         if union := np.count_nonzero(real | claimed):
-            iou = scores["tool_iou", name] = float(np.count_nonzero(real & claimed) / union)
-            frame["tool_iou"].append(iou)
-            frame["dice"].append(2 * iou / (1 + iou))
+            iou = float(np.count_nonzero(real & claimed) / union)
+            own = {"tool_iou": iou, "dice": 2 * iou / (1 + iou), "mciou": iou}
+            own["false_alarm"] = float(not real.any())
             if real.any():
-                frame["miou"].append(iou)
-                frame["corloc"].append(bool(claimed.any()) and _boxes_overlap(real, claimed) >= 0.5)
-    return {metric: float(np.mean(values)) for metric, values in frame.items() if values} | scores
+                overlap = _boxes_overlap(real, claimed)
+                own |= {"miou": iou} | {
+                    metric: float(overlap >= t) for metric, t in OVERLAPS.items()
+                }
+            scores |= {(metric, name): value for metric, value in own.items()}
+    return among(scores, tools.values()) | scores
+
+
+def among(scores: Scores, classes: Collection[str]) -> Scores:
+    """Each metric's mean over those of these classes that have it."""
+    values: dict[str, list[float]] = {}
+    for name, value in scores.items():
+        if not isinstance(name, str) and name[1] in classes and name[0] != "mciou":
+            values.setdefault(name[0], []).append(value)
+    return {metric: sum(own) / len(own) for metric, own in values.items()}
 
 
 def _boxes_overlap(first: np.ndarray, second: np.ndarray) -> float:
-    def box(mask: np.ndarray) -> np.ndarray:  # (axis, low or high)
-        return np.array([np.flatnonzero(mask.any(axis))[[0, -1]] for axis in (0, 1)]) + np.arange(2)
-
-    a, b = box(first), box(second)
-    shared = (np.minimum(a, b)[:, 1] - np.maximum(a, b)[:, 0]).clip(0).prod()
-    return shared / (np.diff(a).prod() + np.diff(b).prod() - shared)
+    a, b = (np.reshape(cv2.boundingRect(m.astype(np.uint8)), (2, 2)) for m in (first, second))
+    shared = (np.minimum(a.sum(0), b.sum(0)) - np.maximum(a[0], b[0])).clip(0).prod()
+    return shared / (a[1].prod() + b[1].prod() - shared)

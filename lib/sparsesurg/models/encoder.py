@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from sparsesurg.models.weights import timm_model
 
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 
 class Normalise(nn.Module):
     """From (N, 3, H, W) values in 0–255 to what a network was trained on."""

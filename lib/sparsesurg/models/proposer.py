@@ -7,10 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinConfig
 
-from sparsesurg.models.encoder import Normalise
+from sparsesurg.models.encoder import IMAGENET, Normalise
 from sparsesurg.models.weights import fetching
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL = {
     **dict.fromkeys(("feature_size", "mask_feature_size", "hidden_dim"), 64),
     **dict.fromkeys(("encoder_feedforward_dim", "dim_feedforward"), 128),

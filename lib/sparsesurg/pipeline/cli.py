@@ -4,7 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from sparsesurg import defaults
 from sparsesurg.errors import InputError
+
+CORRECTIONS = ("coco", "cvat", "encord", "label-studio")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -40,6 +43,15 @@ def main(arguments: list[str] | None = None) -> None:
     check.add_argument("study", help="the study folder")
     check.set_defaults(command=_check)
 
+    bring = commands.add_parser("import", help="bring corrected masks into a study")
+    bring.add_argument("format", choices=CORRECTIONS)
+    bring.add_argument("source", type=Path, help="the exported file")
+    bring.add_argument("study", help="the study folder")
+    bring.add_argument("--state", type=Path, help="where the rounds are (state/<the study's name>)")
+    bring.add_argument("--reviewed", nargs="+", default=[], help="all, or clips and images")
+    bring.add_argument("--replace", action="store_true", help="masks that the study has already")
+    bring.set_defaults(command=_import)
+
     options = parser.parse_args(arguments)
     try:
         options.command(options)
@@ -69,6 +81,19 @@ def _experiments(options: argparse.Namespace) -> None:
 
     study, out = (Path(folder).expanduser() for folder in (options.study, options.out))
     print(sweep(options.plan, study, out, options.profile, options.seeds).to_string())
+
+
+def _import(options: argparse.Namespace) -> None:
+    from sparsesurg.annotation.corrections import import_corrections
+    from sparsesurg.study.folder import open_study
+
+    study = open_study(options.study)
+    state = defaults.state(study.root.name, options.state)
+    print(
+        import_corrections(
+            options.format, options.source, study, state, options.reviewed, options.replace
+        )
+    )
 
 
 def _check(options: argparse.Namespace) -> None:

@@ -32,8 +32,12 @@ class Experiment(Run):
         self._taught_by = self.model.tally("patients", [])
         self.trains = not given["checkpoint"]
         self.scores = Scoreboard(given["seed"])
-        self.rng = np.random.default_rng(given["seed"])
-        torch.manual_seed(given["seed"])
+        self.reseed()
+
+    def reseed(self) -> None:
+        """Start NumPy's and torch's random numbers again from the run's seed."""
+        self.rng = np.random.default_rng(self.settings["seed"])
+        torch.manual_seed(self.settings["seed"])
 
     @property
     def predictions(self) -> Predictions:
@@ -50,11 +54,11 @@ class Experiment(Run):
             return [Fold([], self.unseen(scorable))]
         return folds(learnable, self.unseen(scorable), self.settings["folds"])
 
-    def skip(self, cure: str) -> NoReturn:
-        """End the notebook without a fault, saying which file to add."""
+    def skip(self, cure: str, status: str = "skipped") -> NoReturn:
+        """End the notebook without a fault, saying what a person should do first."""
         self._write([])
-        self.record("skipped", cure)
-        display(Markdown(f"**Skipped.** {cure}"))
+        self.record(status, cure)
+        display(Markdown(f"**{status.capitalize()}.** {cure}"))
         raise SystemExit(0)
 
     def finish(self, taught_by: Sequence[Video] = (), note: str = "") -> Markdown:

@@ -14,7 +14,7 @@ from sparsesurg.errors import InputError
 from sparsesurg.kernels.parts import frame_parts
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.pipeline.cache import Shelf, digest, model_key, video_key
-from sparsesurg.pipeline.device import mixed_precision
+from sparsesurg.pipeline.device import batch_for, mixed_precision
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
@@ -113,8 +113,7 @@ class Features:
             self._shelf(video, "pixels").put(frames, pictures)
         if kinds == ("pixels",):
             return
-        # On a CPU, small batches stay in its caches and run faster.
-        batches = torch.from_numpy(pictures).split(4 if self.device.type == "cpu" else CHUNK)
+        batches = torch.from_numpy(pictures).split(batch_for(self.device))
         network = self._network
         with torch.inference_mode(), mixed_precision(self.device):
             vectors, patches = zip(*(network(b.to(self.device)) for b in batches), strict=True)

@@ -15,6 +15,7 @@ OWNED = {
     "features": ("features",),
     "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml"),
     "timestamps": (*RESULTS, "timelines", "suggestions.csv"),
+    "active_masks": (*RESULTS, "effort"),
     "report": ("pages", "index.html", "summary.txt"),
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from sparsesurg.study.masks import png
 from sparsesurg.study.video import Video
 
 
@@ -43,13 +44,12 @@ class Predictions:
 
     def mask(self, task: str, method: str, video: Video, frame: int, ids: np.ndarray) -> None:
         """Class ids over the source frame."""
-        _, png = cv2.imencode(".png", ids.astype(np.uint8))
-        self._path(task, method, video.name, f"{frame}.png").write_bytes(png.tobytes())
+        self._path(task, method, video.name, f"{frame}.png").write_bytes(png(ids))
 
     def read_mask(self, task: str, method: str, video: Video, frame: int) -> np.ndarray:
         """A mask that was written earlier."""
-        png = np.fromfile(self._path(task, method, video.name, f"{frame}.png"), np.uint8)
-        return cv2.imdecode(png, cv2.IMREAD_UNCHANGED)
+        stored = np.fromfile(self._path(task, method, video.name, f"{frame}.png"), np.uint8)
+        return cv2.imdecode(stored, cv2.IMREAD_UNCHANGED)
 
     def coco(
         self, task: str, method: str, video: Video, found: Mapping[int, tuple[Tensor, Tensor]]

@@ -31,6 +31,8 @@ class LocalKernel(AsyncKernelManager):
         # Under `dvc exp run --temp` the workspace is a copy, whose `lib` must be the one imported.
         paths = [str(defaults.compendium() / "lib"), os.environ.get("PYTHONPATH", "")]
         extra = {BATCH: "1", "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+        # glibc would hand every large tensor back to the system, and fault its pages in again.
+        extra |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
         # Progress bars belong on the terminal, not in the saved notebook.
         quiet = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
         quiet.append("--log-level=CRITICAL")  # or it logs its own shutdown as an error

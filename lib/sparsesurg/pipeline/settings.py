@@ -19,9 +19,12 @@ Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 CountOrAuto = Whole | Literal["auto"]
 Temporal = Literal["mstcn", "sahc"]
+Annotator = Literal["simulated", "human"]
+Selection = Literal["auto", "minority", "uniform", "cover"]
 TYPES: dict[str, Any] = {"int": int, "float": float, "str": str, "bool": bool}
 TYPES |= {"Count": Count, "Whole": Whole, "Positive": Positive, "Weight": Weight, "Share": Share}
 TYPES |= {"Several": Several, "CountOrAuto": CountOrAuto, "Temporal": Temporal}
+TYPES |= {"Annotator": Annotator, "Selection": Selection}
 
 
 def locate(folder: str, name: str, suffix: str) -> Path:

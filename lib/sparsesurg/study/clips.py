@@ -21,6 +21,11 @@ class Clip:
     masked: np.ndarray  # the positions in `frames` that have a mask
 
     @property
+    def key(self) -> tuple[Video, int]:
+        """Its video and first frame."""
+        return self.video, int(self.frames[0])
+
+    @property
     def tools(self) -> np.ndarray:
         """(tools,): 1 if any frame shows the tool, 0 if those annotated don't, or UNLABELLED."""
         return self.presence.max(0, initial=UNLABELLED)

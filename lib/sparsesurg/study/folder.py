@@ -41,6 +41,11 @@ class Study:
         """The videos with labels in any of these folders."""
         return [v for v in self.videos if any(v in self.labels[folder] for folder in folders)]
 
+    def refreshed(self, folder: str) -> "Study":
+        """This study, having looked again at a label folder that a person is working on."""
+        self.labels[folder] = find_labels(self.root / folder, self.videos)
+        return self
+
 
 def open_study(folder: str | Path) -> Study:
     """Read a study's layout and refuse any that is inconsistent."""

@@ -10,6 +10,7 @@ from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
 from sparsesurg.study.masks import mask_files, mask_tools, read_mask
 from sparsesurg.study.regions import Region, read_regions
+from sparsesurg.study.runlength import to_coco
 from sparsesurg.study.video import Video
 
 
@@ -35,6 +36,6 @@ def instance_names(study: Study) -> tuple[list[str], list[str]]:
 
 
 def _region(tool: str, mask: np.ndarray) -> Region:
-    outline: Any = coco.encode(np.asfortranarray(mask, np.uint8))
+    outline: Any = to_coco(mask)
     x, y, w, h = coco.toBbox(outline) / np.tile(mask.shape[::-1], 2)
     return Region(tool, None, (x, y, x + w, y + h), outline)

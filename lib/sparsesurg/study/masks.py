@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -47,6 +48,17 @@ def mask_files(study: Study, video: Video) -> dict[int, Path]:
             "Name masks by the frame's number in the source video, from 0."
         )
     return files
+
+
+def mask_path(study: Study, video: Video, frame: int) -> Path:
+    """Where a frame's mask is, or would be."""
+    folder = study.labels["masks"].get(video, study.root / "masks" / video.name)
+    return mask_files(study, video).get(frame, folder / f"{frame}.png")
+
+
+def png(ids: np.ndarray) -> bytes:
+    """Class ids as a grey PNG file."""
+    return cv2.imencode(".png", ids.astype(np.uint8))[1].tobytes()
 
 
 def read_mask(study: Study, video: Video, path: Path) -> np.ndarray:

@@ -13,6 +13,7 @@ from pycocotools import mask as coco
 from sparsesurg.errors import InputError, suggestion
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
+from sparsesurg.study.runlength import from_coco, to_coco
 from sparsesurg.study.tables import key, read_text
 from sparsesurg.study.video import Video, frame_number
 
@@ -29,7 +30,7 @@ class Region:
     def cover(self, side: int) -> np.ndarray:
         """How much of each cell of a square grid over the frame the region covers."""
         if self.outline:
-            mask = coco.decode(self.outline).astype(np.float32)  # type: ignore[arg-type]
+            mask = from_coco(self.outline, 0, 0).astype(np.float32)
             return cv2.resize(mask, (side, side), interpolation=cv2.INTER_AREA)
         left, top, right, bottom = (edge * side for edge in self.box)
         cells = np.arange(side, dtype=np.float32)
@@ -66,7 +67,8 @@ def _parse(study: Study, file: dict[str, Any]) -> dict[int, list[Region]]:
     for annotation in file["annotations"]:
         image = images[str(annotation["image_id"])]
         height, width = int(image["height"]), int(image["width"])
-        outline = _outline(annotation.get("segmentation"), height, width)
+        drawn = annotation.get("segmentation")
+        outline = to_coco(from_coco(drawn, height, width)) if drawn else None
         box = annotation.get("bbox") or coco.toBbox(outline)  # type: ignore[arg-type]
         x, y, w, h = map(float, box)
         if not np.isfinite([x, y, w, h]).all() or min(w, h) < 0:
@@ -83,21 +85,6 @@ def _parse(study: Study, file: dict[str, Any]) -> dict[int, list[Region]]:
             )
         )
     return regions
-
-
-def _outline(segmentation: Any, height: int, width: int) -> Any:
-    """Polygons, integer runs or compressed runs, as compressed runs."""
-    if not segmentation:
-        return None
-    if isinstance(segmentation, list):
-        return coco.merge(coco.frPyObjects(segmentation, height, width))
-    size, counts = [int(side) for side in segmentation["size"]], segmentation["counts"]
-    if not isinstance(counts, list):
-        return {"size": size, "counts": counts}
-    runs: Any = {"size": size, "counts": [int(run) for run in counts]}
-    if sum(runs["counts"]) != size[0] * size[1]:
-        raise ValueError(f"a mask's runs don't add up to its size, {size}")
-    return coco.frPyObjects(runs, size[0], size[1])
 
 
 def _known(name: str, names: list[str]) -> str:

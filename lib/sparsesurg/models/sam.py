@@ -1,0 +1,93 @@
+"""SAM 2 (Ravi et al., 2024): redrawing rough masks, and following masks through a video."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from sparsesurg.kernels.pieces import pieces
+from sparsesurg.models.encoder import IMAGENET, Normalise
+from sparsesurg.models.weights import fetching
+
+
+class Sam:
+    """A pretrained model. Pictures are (3, H, W), in 0–255."""
+
+    def __init__(self, kind: str, name: str, device: torch.device) -> None:
+        import transformers
+
+        with fetching(name, "sam"):
+            self.model = getattr(transformers, kind).from_pretrained(name).to(device).eval()
+        self.side = self.model.config.prompt_encoder_config.image_size
+        self._normalise = Normalise(*IMAGENET).to(device)
+
+    def _pixels(self, picture: Tensor) -> Tensor:
+        return interpolate(self._normalise(picture[None]), self.side, mode="bilinear")
+
+
+class Redrawer(Sam):
+    """Sharpens rough masks, one picture at a time."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        super().__init__("Sam2Model", name, device)
+
+    @torch.no_grad()
+    def redraw(self, picture: Tensor, chances: Tensor) -> Tensor:
+        """Prompt with the box and the innermost point of each piece of (C, S, S) chances."""
+        found = [
+            (c, p) for c, plane in enumerate(chances.cpu().numpy()) for p in pieces(plane > 0.5)
+        ]
+        if not found:
+            return chances
+        prompts = chances.new_tensor([_prompt(piece) for _, piece in found]) * self.side
+        logits = self.model(
+            self._pixels(picture),
+            input_boxes=prompts[None, :, :2].flatten(2),
+            input_points=prompts[None, :, 2:],
+            input_labels=torch.ones_like(prompts[None, :, 2:, 0], dtype=torch.long),
+            multimask_output=False,
+        ).pred_masks[0, :, 0]
+        redrawn = logits.new_zeros(len(chances), *logits.shape[1:])
+        for (c, _), plane in zip(found, logits.sigmoid(), strict=True):
+            redrawn[c] = redrawn[c].maximum(plane)
+        return redrawn.float()
+
+
+class Tracker(Sam):
+    """Follows masks from a key frame."""
+
+    def __init__(self, name: str, device: torch.device) -> None:
+        super().__init__("Sam2VideoModel", name, device)
+
+    @torch.no_grad()
+    def follow(self, key: Tensor, masks: Tensor, pictures: Tensor) -> Iterator[Tensor]:
+        """Track a key picture's (J, S, S) masks through the next pictures, giving logits."""
+        from transformers import Sam2VideoInferenceSession
+
+        device = masks.device
+        session = Sam2VideoInferenceSession(
+            video_height=masks.shape[1],
+            video_width=masks.shape[2],
+            inference_device=device,
+            inference_state_device=device,
+            video_storage_device=device,
+            dtype=torch.float32,
+        )
+        for number, mask in enumerate(interpolate(masks[:, None], self.side, mode="bilinear")):
+            session.add_mask_inputs(session.obj_id_to_idx(number), 0, (mask[None] > 0.5).float())
+        session.obj_with_new_inputs = list(range(len(masks)))
+        self.model(session, frame=self._pixels(key)[0])
+        for picture in pictures:
+            logits = self.model(session, frame=self._pixels(picture)[0]).pred_masks
+            yield interpolate(logits.float(), masks.shape[1:], mode="bilinear")[:, 0]
+
+
+def _prompt(piece: np.ndarray) -> list[list[float]]:
+    """Two corners and a point, as shares of the side."""
+    x, y, width, height = cv2.boundingRect(piece.astype(np.uint8))
+    depth = cv2.distanceTransform(np.pad(piece, 1).astype(np.uint8), cv2.DIST_L2, 3)
+    inner = np.subtract(cv2.minMaxLoc(depth)[3], 0.5)
+    return (np.array([(x, y), (x + width, y + height), inner]) / len(piece)).tolist()
