@@ -51,6 +51,7 @@ stages:
         - lib/sparsesurg/views/theme.py
       params:
         - all
+        - by_study
       outs:
         - runs/${key}/features/features
         - runs/${key}/features/features.ipynb
@@ -130,6 +131,7 @@ stages:
         - lib/sparsesurg/views/timelines.py
       params:
         - all
+        - by_study
         - tasot
       outs:
         - runs/${key}/tasot/tasot.ipynb
@@ -216,6 +218,7 @@ stages:
         - lib/sparsesurg/views/timelines.py
       params:
         - all
+        - by_study
         - timestamps
       outs:
         - runs/${key}/timestamps/timestamps.ipynb
@@ -265,6 +268,7 @@ stages:
         - lib/sparsesurg/models/clip_cnn.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/fovea.py
+        - lib/sparsesurg/models/layers.py
         - lib/sparsesurg/models/sam.py
         - lib/sparsesurg/models/tools.py
         - lib/sparsesurg/models/weights.py
@@ -304,6 +308,7 @@ stages:
         - lib/sparsesurg/views/theme.py
       params:
         - all
+        - by_study
         - active_masks
       outs:
         - runs/${key}/active_masks/active_masks.ipynb
@@ -339,8 +344,10 @@ stages:
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
+        - lib/sparsesurg/kernels/discriminant.py
         - lib/sparsesurg/kernels/markov.py
         - lib/sparsesurg/kernels/parts.py
+        - lib/sparsesurg/kernels/pieces.py
         - lib/sparsesurg/kernels/regions.py
         - lib/sparsesurg/kernels/warp.py
         - lib/sparsesurg/metrics/anticipation.py
@@ -349,11 +356,14 @@ stages:
         - lib/sparsesurg/metrics/ranking.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
+        - lib/sparsesurg/models/descriptor.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/flow.py
         - lib/sparsesurg/models/fpn.py
+        - lib/sparsesurg/models/layers.py
         - lib/sparsesurg/models/mvit.py
         - lib/sparsesurg/models/proposer.py
+        - lib/sparsesurg/models/sam.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/models/workflow.py
         - lib/sparsesurg/pipeline/cache.py
@@ -375,6 +385,7 @@ stages:
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
+        - lib/sparsesurg/study/crops.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/instances.py
         - lib/sparsesurg/study/keyframes.py
@@ -388,11 +399,13 @@ stages:
         - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
+        - lib/sparsesurg/views/film.py
         - lib/sparsesurg/views/pictures.py
         - lib/sparsesurg/views/theme.py
         - lib/sparsesurg/views/timelines.py
       params:
         - all
+        - by_study
         - surgmint
       outs:
         - runs/${key}/surgmint/surgmint.ipynb
@@ -400,6 +413,7 @@ stages:
         - runs/${key}/surgmint/scores.csv
         - runs/${key}/surgmint/predictions
         - runs/${key}/surgmint/model.safetensors
+        - runs/${key}/surgmint/exports
       metrics:
         - runs/${key}/surgmint/metrics.json
       plots:

@@ -41,3 +41,16 @@ surgmint:
   interpolated_weight: null
   steps: null
   causal: null
+
+# Sections for one study, by its folder's name. They override those above.
+by_study:
+  phantom:  # smaller sizes suit its simple scenes, and keep `make` short
+    active_masks:
+      focus: 0.15
+      our_steps: 200
+    surgmint:
+      mask_size: 96
+      fill_height: 96
+      detail_steps: 150
+      patient_steps: 10
+      proposer_steps: 300

@@ -12,40 +12,51 @@
 # **One frame in many has a mask. Can we get masks on all of them, and one model that reads the
 # whole scene: phase, step, what comes next, instruments and actions?**
 #
-# After *Surgical Video Understanding with Label Interpolation*. With features cached, expect four
-# to six minutes on two CPU cores.
+# After *Surgical Video Understanding with Label Interpolation*. With features cached, expect five
+# to fifteen minutes on two CPU cores.
 
 # %%
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import compress
+from functools import cache, lru_cache, partial
+from itertools import chain, compress
 
 import numpy as np
+import pandas as pd
 import torch
+from IPython.display import display
+from sklearn.linear_model import Ridge
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool3d, cross_entropy, normalize, pad, smooth_l1_loss
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
+from torch.nn.functional import cross_entropy, dropout, pad, smooth_l1_loss
 from torch.nn.utils.rnn import pad_sequence
 
 from sparsesurg import defaults
-from sparsesurg.kernels.regions import boxes_of, match_regions
-from sparsesurg.kernels.warp import close_gaps, flow_confidence, warp
+from sparsesurg.errors import InputError, suggestion
+from sparsesurg.kernels.discriminant import evidence, moments
+from sparsesurg.kernels.pieces import pieces
+from sparsesurg.kernels.regions import boxes_of, match_regions, paint_instances
+from sparsesurg.kernels.warp import blur, close_gaps, flow_confidence, warp
 from sparsesurg.metrics.anticipation import anticipation_scores, countdowns
 from sparsesurg.metrics.detection import detection_map
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.ranking import frame_map
 from sparsesurg.metrics.timelines import timeline_scores
+from sparsesurg.models.descriptor import Descriptor, moving_average
 from sparsesurg.models.flow import load_flow
-from sparsesurg.models.fpn import FPN
+from sparsesurg.models.fpn import FPN, Detailer
 from sparsesurg.models.mvit import VideoBackbone
 from sparsesurg.models.proposer import Proposer
+from sparsesurg.models.sam import Tracker
 from sparsesurg.models.workflow import Workflow
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, Positive, Weight, Whole
 from sparsesurg.pipeline.training import descend
 from sparsesurg.study.border import find_crop, resize
+from sparsesurg.study.coco import Coco
+from sparsesurg.study.crops import KeyFrame, crops
 from sparsesurg.study.instances import instance_names, read_instances
 from sparsesurg.study.keyframes import Stretch, stretches, thin
 from sparsesurg.study.labels import class_names, timeline
@@ -55,8 +66,9 @@ from sparsesurg.study.sampling import working_frames
 from sparsesurg.study.splits import held_out_patients
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import curves, heat, score_bars
+from sparsesurg.views.film import write_film
 from sparsesurg.views.pictures import boxed, examples, gallery, glow, overlay
-from sparsesurg.views.theme import show
+from sparsesurg.views.theme import show, slides
 from sparsesurg.views.timelines import browse
 
 # %% tags=["parameters"]
@@ -72,6 +84,9 @@ features: str = ""  # the OUT of a features run, if not in this machine's cache
 encoder: str = defaults.ENCODER
 image_size: Count = defaults.IMAGE_SIZE
 sample_rate: Positive = defaults.SAMPLE_RATE
+learn: str = ""  # only these tasks, with commas between them; by default, all that have labels
+predict_all: bool = True  # false fills in only the videos that are scored
+films: Whole = 1  # how many videos are exported with the predictions drawn on them
 
 # Label interpolation; the paper profile has the full sizes
 key_spacing: Whole = 0  # hide all but one mask in this many frames; 0 hides none
@@ -83,6 +98,12 @@ fpn_keys: Count = 600  # the most key frames that it trains on
 fpn_steps: Count = 200
 fpn_batch: Count = 8
 fpn_rate: Positive = 8e-3
+
+# Our filling
+fill_height: Count = 240  # pixels; a smaller video keeps its own
+detail_steps: Count = 700  # on every video's keys
+patient_steps: Whole = 60  # then on each patient's
+sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to fill with it too; seconds a frame on a CPU
 
 # Region proposals
 proposer: str = "small"  # or a pretrained Mask2Former
@@ -129,7 +150,10 @@ held = held_out_patients(videos, list(labelled.values()))
 training = [v for v in videos if run.trains and v.split == "train" and v.patient not in held]
 scored = [v for v in run.unseen(videos) if v.patient in held or not run.trains]
 teachers = {task: [v for v in own if v in training] for task, own in labelled.items()}
-tasks = run.model.recall("tasks", [task for task in teachers if teachers[task]])
+wanted = learn.replace(",", " ").split() or list(labelled)
+for task in set(wanted) - labelled.keys():
+    raise InputError(f"learn={learn}: there is no task '{task}'. {suggestion(task, labelled)}")
+tasks = run.model.recall("tasks", [task for task in teachers if teachers[task] and task in wanted])
 if run.trains and not any([*teachers.values(), labelled["mask_fill"]]):
     run.skip(
         "Add key-frame masks as `masks/<video>/<frame>.png`, a timeline as `phases/<video>.csv` or "
@@ -159,6 +183,7 @@ for task in tasks:
 estimate_flow = load_flow(flow, run.device)
 classes = np.array(run.model.recall("mask ids", list(mask_classes(run.study))), np.uint8)
 run.model.agree("mask classes", list(mask_classes(run.study).values()) * bool(any(masks.values())))
+SQUARE, tools = (mask_size, mask_size), mask_tools(run.study)
 keys = {video: thin(masks[video], key_spacing) for video in labelled["mask_fill"]}
 
 
@@ -167,9 +192,9 @@ def true_mask(video: Video, frame: int) -> np.ndarray:
 
 
 @lru_cache(4)
-def key_chances(video: Video, frame: int) -> Tensor:
-    """Y, as (J, S, S) shares of each class; all 0 where nothing was annotated."""
-    planes = resize(np.float32(true_mask(video, frame)[..., None] == classes), mask_size, mask_size)
+def key_chances(video: Video, frame: int, size: tuple[int, int] = SQUARE) -> Tensor:
+    """Y, as (J, H, W) shares of each class; all 0 where nothing was annotated."""
+    planes = resize(np.float32(true_mask(video, frame)[..., None] == classes), *size)
     return torch.from_numpy(planes).movedim(-1, 0).to(run.device)
 
 
@@ -220,7 +245,7 @@ def lessons(video: Video, known: list[int], every: int) -> Iterator[tuple[Tensor
     reach = max(1, round(np.median(np.diff(known) if len(known) > 1 else 2) / 2))
     nearby = video.frames.searchsorted(own + run.rng.integers(-reach, reach + 1, len(own)))
     nearby = video.frames[nearby.clip(max=len(video.frames) - 1)]
-    for stretch in stretches(video, known, nearby, mask_size, run.device):
+    for stretch in stretches(video, known, nearby, SQUARE, run.device):
         warped, confidence = nearest(stretch, carry(video, stretch))
         for picture, target in zip(stretch.pictures, 255 * confidence * warped, strict=True):
             yield picture.cpu(), target.byte().cpu(), False
@@ -243,6 +268,13 @@ def nearest(stretch: Stretch, carried: list[tuple[Tensor, Tensor]]) -> tuple[Ten
 
 
 # %%
+def mask_loss(log_chances: Tensor, true: Tensor) -> Tensor:
+    """Cross-entropy and Dice for (N, J, H, W), over the pixels that are annotated."""
+    chances = log_chances.exp() * true.sum(1, keepdim=True)
+    dice = (2 * (chances * true).sum((0, 2, 3)) + 1) / ((chances + true).sum((0, 2, 3)) + 1)
+    return (1 - dice).mean() - (true * log_chances).sum() / (true.sum() + 1e-6)
+
+
 def fpn_loss(done: float) -> Tensor:
     """Equation 2 on a random batch, of which a quarter are neighbours if there are any."""
     extra = fpn_batch // 4 * bool(neighbours)
@@ -250,12 +282,9 @@ def fpn_loss(done: float) -> Tensor:
     batch += [neighbours[i] for i in run.rng.choice(len(neighbours), extra)]
     pictures, targets = (torch.stack(part).to(run.device) for part in zip(*batch, strict=True))
     log_chances, targets = segmenter(pictures).log_softmax(1), targets / 255
-    paid, mass = -(targets * log_chances).sum((1, 2, 3)), targets.sum((1, 2, 3)) + 1e-6
     n = fpn_batch - extra
-    chances, true = log_chances[:n].exp() * targets[:n].sum(1, keepdim=True), targets[:n]
-    dice = (2 * (chances * true).sum((0, 2, 3)) + 1) / ((chances + true).sum((0, 2, 3)) + 1)
-    consistency = paid[n:].sum() / (mass[n:].sum() + 1e-6)
-    return paid[:n].sum() / mass[:n].sum() + (1 - dice).mean() + min(1, 5 * done) * consistency
+    consistency = -(targets[n:] * log_chances[n:]).sum() / (targets[n:].sum() + 1e-6)
+    return mask_loss(log_chances[:n], targets[:n]) + min(1, 5 * done) * consistency
 
 
 # %% [markdown]
@@ -265,7 +294,8 @@ def fpn_loss(done: float) -> Tensor:
 
 # %%
 losses = {}
-filled = labelled["mask_fill"] if run.trains or run.model.holds("fpn") else []
+can_fill = "mask_fill" in wanted and (run.trains or run.model.holds("fpn"))
+filled = labelled["mask_fill"] if can_fill else []
 given = {v: keys[v][::2] if v in scored and not key_spacing else keys[v] for v in filled}
 met = run.model.tally("mask patients", [video.patient for video in filled if run.trains])
 if filled or run.model.holds("fpn"):
@@ -285,86 +315,303 @@ run.lap("fpn")
 # The paper trusts the warp where the flow is confident, and the segmenter elsewhere:
 #
 # $$P = c \, W + (1 - c) \, S. \qquad (3)$$
-#
-# > **Ours.** The nearest key is only half of what is known. We warp from the keys on **both**
-# > sides, weighting each by its confidence over its distance in time. The confidence is smoothed,
-# > since single pixels pass the check by luck. And the segmenter may move an outline, but hardly
-# > invent a class that neither key shows.
 
 
 # %%
-def fuse_ours(video: Video, stretch: Stretch, carried: list[tuple], seen: Tensor) -> Tensor:
-    warped, confidence = (torch.stack(part) for part in zip(*carried, strict=True))  # (keys, N, …)
-    confidence = avg_pool3d(confidence, (1, 7, 7), 1, (0, 3, 3), count_include_pad=False)
-    weights = normalize((confidence + 0.05) / stretch.distances.T[..., None, None, None], 1, 0)
-    in_keys = sum(key_chances(video, key).amax((1, 2), True) for key in stretch.keys).clamp(max=1)
-    seen = normalize(seen * (in_keys + 0.02), p=1)
-    return seen.lerp((weights * warped).sum(0), (weights * confidence).sum(0))
+Filled = Iterator[tuple[int, str, np.ndarray]]  # a frame, a method, and its mask
+
+
+def to_ids(video: Video, chances: Tensor) -> np.ndarray:
+    """Each source pixel's likeliest class."""
+    alive = (chances.amax((1, 2)) >= chances.amax(0).min()).cpu().numpy()
+    scores = resize(chances[alive].movedim(0, -1).cpu().numpy(), *video.size)
+    return classes[alive][scores.argmax(-1)]
 
 
 @torch.no_grad()
 def fuse(video: Video, stretch: Stretch) -> dict[str, Tensor]:
-    """Each method's (N, J, S, S) class chances, and the paper's confidence."""
-    carried, seen = carry(video, stretch), segmenter(stretch.pictures).softmax(1)
-    warped, confidence = nearest(stretch, carried)
-    paper, ours = seen.lerp(warped, confidence), fuse_ours(video, stretch, carried, seen)
-    return {"warp": warped, "fpn": seen, "paper": paper, "ours": ours, "confidence": confidence}
+    """Equation 3: each branch's (N, J, S, S) class chances, and the confidence."""
+    warped, confidence = nearest(stretch, carry(video, stretch))
+    seen = segmenter(stretch.pictures).softmax(1)
+    return {"warp": warped, "fpn": seen, "paper": seen.lerp(warped, confidence), "c": confidence}
 
 
-# %%
-def fill(video: Video, own: list[int], targets: Iterable[int], *methods: str) -> Iterator[tuple]:
-    """(frame, method, mask) for the targets, from these keys. `copy` repeats the nearest key."""
-    for stretch in stretches(video, own, targets, mask_size, run.device):
+def fill_paper(video: Video, own: list[int], targets: Iterable[int], *methods: str) -> Filled:
+    """The targets' masks, from these keys. The baseline, `copy`, repeats the nearest key."""
+    for stretch in stretches(video, own, targets, SQUARE, run.device):
         fused, copies = fuse(video, stretch), [true_mask(video, key) for key in stretch.keys]
         for i, frame in enumerate(stretch.frames):
             yield frame, "copy", copies[stretch.distances[i].argmin()]
-            for method in methods:
-                scores = resize(fused[method][i].movedim(0, -1).cpu().numpy(), *video.size)
-                yield frame, method, classes[scores.argmax(-1)]
+            yield from ((frame, method, to_ids(video, fused[method][i])) for method in methods)
 
 
 # %% [markdown]
-# Every frame of a video with keys gets a mask, and a key keeps its own.
+# ### Ours
+#
+# Between keys, the picture hardly changes: it only moves. A segmenter can therefore learn each
+# patient by heart, and should spend its effort on edges. Ours trains on small crops at full
+# resolution, most of them from a tool's outline: first from every key, then from one patient's.
+
 
 # %%
-for video in progress(filled, "fill videos"):
-    for frame, method, mask in fill(video, keys[video], video.frames, "paper", "ours"):
-        run.predictions.mask("mask_fill", method, video, frame, mask)
-    for key in keys[video]:
-        for method in ("copy", "paper", "ours"):
-            run.predictions.mask("mask_fill", method, video, key, true_mask(video, key))
-run.lap("fill")
+def size_of(video: Video) -> tuple[int, int]:
+    height, least = min(fill_height, video.size[0]), 16 if flow == "dis" else 128
+    sides = (height, height * video.size[1] / video.size[0])
+    return tuple(max(least, 8 * round(side / 8)) for side in sides)
 
-# %% [markdown]
-# For the scores, the held-out patients' hidden masks are filled in from the others.
 
-# %%
-tools, results = mask_tools(run.study), {}
-given = {v: own for v, own in given.items() if v in scored and v.patient not in met}
-for video, own in given.items():
-    for frame, method, mask in fill(video, own, masks[video], "warp", "fpn", "paper", "ours"):
-        scores = mask_scores(true_mask(video, frame), mask, tools)
-        results.setdefault(method, []).append((video, scores))
-for method, scores in results.items():
-    run.scores.add("mask_fill", method, scores)
-run.lap("score fill")
-
-# %%
-for video in sorted(given, key=lambda video: -len(masks[video]))[:1]:
-    pictures = examples(run.study, video, np.setdiff1d(list(masks[video]), given[video]), 5)
-    rows = {"truth": [overlay(p, true_mask(video, n), tools) for n, p in pictures.items()]}
-    for frame, method, mask in fill(video, given[video], pictures, "warp", "fpn", "paper", "ours"):
-        rows.setdefault(method, []).append(overlay(pictures[frame], mask, tools))
-    rows["confidence"] = [
-        glow(c[0].cpu().numpy(), pictures[frame])
-        for stretch in stretches(video, given[video], pictures, mask_size, run.device)
-        for frame, c in zip(stretch.frames, fuse(video, stretch)["confidence"], strict=True)
+def key_frames(chosen: Sequence[Video]) -> list[KeyFrame]:
+    every = 1 + (sum(len(given[video]) for video in chosen) - 1) // fpn_keys
+    return [
+        KeyFrame(resize(picture, *size_of(video)), true_mask(video, frame), tools)
+        for video in chosen
+        for frame, picture in zip(
+            given[video][::every], video.read(given[video][::every]), strict=True
+        )
     ]
-    columns = [f"frame {n}" for n in pictures]
-    show(
-        gallery(f"Hidden masks of {video.name} in {run.data}", rows, columns, list(tools.values()))
+
+
+def study_keys(network: Detailer, chosen: Sequence[Video], steps: int, rate: float) -> list[float]:
+    known = key_frames(chosen)
+
+    def loss(_: float) -> Tensor:
+        pictures, true = (part.to(run.device) for part in crops(known, 12, classes, run.rng))
+        return mask_loss(network(pictures).log_softmax(1), true)
+
+    return descend(network, loss, steps, rate, "detailer", hidden=steps < 100)
+
+
+if (filled and run.trains) or run.model.holds("detailer"):
+    detailer = run.model.restore("detailer", Detailer(fpn_encoder, len(classes)), optional=True)
+    run.model.keep(detailer=detailer.to(run.device).eval())
+elif filled:  # a checkpoint from before there was one
+    detailer = segmenter
+if filled and run.trains:
+    losses["detailer"] = study_keys(detailer, filled, detail_steps, 4e-3)
+run.lap("train ours")
+
+# %% [markdown]
+# The flow is estimated on how **red** each pixel is, since tools are grey and tissue is not. It is
+# trusted as far as the warped key looks like the target, with $e$ their relative difference nearby.
+# And the segmenter's error on a key, which we know, is carried along and taken off again. Each of
+# the keys on **both** sides, $d$ frames away, then adds
+#
+# $$\frac{c + 0.01}{d} \left( c \, W + (1 - c) \, S + \frac{c}{2} (S - \text{warp} \, S_\text{key})
+#   \right), \qquad c = \exp(-16 e^2). \qquad (4)$$
+
+
+# %%
+def greyness(pictures: Tensor) -> Tensor:
+    """(N, 1, H, W): mostly the lack of red, with a little of the brightness."""
+    red, green, blue = pictures.float().split(1, 1)
+    pale = (100 * (green + blue + 16) / (red + 16)).clamp(max=255)
+    return 0.7 * pale + 75 * ((red + green + blue) / 765).sqrt()
+
+
+@torch.no_grad()
+def fuse_ours(
+    video: Video, stretch: Stretch, network: nn.Module, seen: dict
+) -> tuple[Tensor, Tensor]:
+    """Equation 4 and the warps alone, each (N, J, H, W). `seen` keeps the keys' logits."""
+    pictures, true = (
+        stretch.pictures.float(),
+        [key_chances(video, k, size_of(video)) for k in stretch.keys],
     )
-run.scores.overview("mask_fill")
+    for key in seen.keys() - stretch.keys.keys():
+        del seen[key]
+    seen |= {key: network(one[None]) for key, one in stretch.keys.items() if key not in seen}
+    unlikely = (0.03 + sum(y.amax((1, 2), True) for y in true)).clamp(max=1).log()  # in neither key
+    chances, pale = (network(pictures) + unlikely).softmax(1), greyness(pictures)
+    reach = max(1, len(pictures[0, 0]) // 48)
+    light, fused, warps, total = blur(pictures.mean(1, True), 2 * reach) + 20, 0, 0, 0
+    for (key, picture), y, d in zip(stretch.keys.items(), true, stretch.distances.T, strict=True):
+        f = estimate_flow(pale, greyness(picture[None]).expand_as(pale))
+        known = torch.cat([picture, y, (seen[key][0] + unlikely).softmax(0)])
+        moved, w, s = warp(known.expand(len(f), -1, -1, -1), f).split([3, len(y), len(y)], 1)
+        c = (
+            (-16 * (blur((moved - pictures).abs().mean(1, True), reach) / light).square())
+            .clamp(min=-30)
+            .exp()
+        )
+        weight = (c + 0.01) / d[:, None, None, None]
+        fused = fused + weight * chances.lerp(w + (chances - s) / 2, c)
+        warps, total = warps + weight * w, total + weight
+    return fused / total, warps / total
+
+
+# %%
+@lru_cache(1)
+def specialist(patient: str) -> nn.Module:
+    network = deepcopy(detailer)
+    if run.trains and patient_steps:
+        study_keys(
+            network, [video for video in filled if video.patient == patient], patient_steps, 1e-3
+        )
+    run.lap("train ours")
+    return network
+
+
+def fill_ours(video: Video, own: list[int], targets: Iterable[int]) -> Filled:
+    """A speck of a tool is kept only where the warps agree with it."""
+    network, seen = specialist(video.patient), {}
+    for stretch in stretches(video, own, targets, size_of(video), run.device):
+        for frame, fused, warps in zip(
+            stretch.frames, *fuse_ours(video, stretch, network, seen), strict=True
+        ):
+            best = fused.max(0).indices.cpu().numpy()
+            for j in np.flatnonzero(
+                np.isin(classes, list(tools))
+                & (np.bincount(best.ravel(), minlength=len(classes)) > 0)
+            ):
+                for piece in pieces(best == j, 0):
+                    if piece.mean() < 0.001 and warps[j][piece].mean() < 0.6:
+                        fused[j][piece] = -1
+            yield frame, "ours", to_ids(video, fused)
+
+
+# %% [markdown]
+# With `sam` set, SAM 2 is one more method: it follows the nearest key's tools, and the other
+# classes are copied from that key.
+
+# %%
+tracker = Tracker(sam, run.device) if sam and filled else None
+
+
+def fill_sam(video: Video, own: list[int], targets: Iterable[int]) -> Filled:
+    for stretch in stretches(video, own, targets if tracker else [], video.size, run.device):
+        for side, (key, picture) in enumerate(stretch.keys.items()):
+            order = stretch.distances[:, side].argsort()
+            order, mask = (
+                order[stretch.distances.argmin(1)[order] == side].tolist(),
+                true_mask(video, key),
+            )
+            ids = np.array([0, *np.intersect1d(mask, list(tools))], np.uint8)
+            planes = torch.from_numpy(mask == ids[1:, None, None]).to(run.device).float()
+            followed = tracker.follow(picture, planes, stretch.pictures[order])
+            for i in order:
+                logits = pad(next(followed) if len(planes) else planes, (0, 0, 0, 0, 1, 0))
+                found = ids[logits.argmax(0).cpu().numpy()]
+                yield stretch.frames[i], "sam2", np.where(found, found, mask * ~np.isin(mask, ids))
+
+
+# %% [markdown]
+# ### Filling in
+#
+# Every frame of a video with keys gets a mask, and a key keeps its own. `exports/masks` has those
+# of `ours` as COCO. For the scores, the held-out patients' hidden masks are filled in from the
+# rest.
+
+
+# %%
+def fill_in(video: Video) -> None:
+    legend = {i: name for i, name in mask_classes(run.study).items() if i}
+    own, coco = keys[video], Coco(legend.values())
+    methods = ("copy", "paper", "ours", *["sam2"] * bool(sam))
+    for frame, method, mask in chain(
+        fill_paper(video, own, video.frames, "paper"),
+        fill_ours(video, own, video.frames),
+        fill_sam(video, own, video.frames),
+        ((key, method, true_mask(video, key)) for key in own for method in methods),
+    ):
+        run.predictions.mask("mask_fill", method, video, frame, mask)
+        if method == "ours":
+            coco.add_classes(f"{frame}.jpg", mask, legend)
+    coco.save(run.out / "exports" / "masks" / f"{video.name}.json")
+    run.lap("fill")
+
+
+def score_fill(video: Video) -> None:
+    own, hidden = given[video], masks[video]
+    for lap, found in {
+        "paper": fill_paper(video, own, hidden, "warp", "fpn", "paper"),
+        "ours": fill_ours(video, own, hidden),
+        "sam2": fill_sam(video, own, hidden),
+    }.items():
+        found = list(found)
+        run.lap(f"hidden masks by {lap}")
+        for frame, method, mask in found:
+            distance = np.abs(np.subtract(own, frame)).min()
+            scores = mask_scores(true_mask(video, frame), mask, tools)
+            results.setdefault(method, []).append((video, scores, distance))
+        run.lap("score fill")
+
+
+# %% [markdown]
+# The viewer shows each branch, frame by frame, in one stretch of a video.
+
+
+# %%
+def viewer(video: Video) -> object:
+    own = given[video]
+    shown = np.setdiff1d(
+        list(masks[video]) if len(masks[video]) > len(own) + 5 else video.frames, own
+    )
+    pictures = examples(run.study, video, shown[len(shown) // 3 :][:40], 10)
+    panels = {frame: {"picture": picture} for frame, picture in pictures.items()}
+    for stretch in stretches(video, own, pictures, SQUARE, run.device):
+        for frame, c in zip(stretch.frames, fuse(video, stretch)["c"], strict=True):
+            panels[frame]["confidence"] = glow(c[0].cpu().numpy(), pictures[frame])
+    found = chain(
+        fill_paper(video, own, pictures, "warp", "fpn", "paper"), fill_ours(video, own, pictures)
+    )
+    for frame, method, mask in found:
+        panels[frame][method] = overlay(pictures[frame], mask, tools)
+    for frame in panels.keys() & masks[video].keys():
+        panels[frame]["truth"] = overlay(pictures[frame], true_mask(video, frame), tools)
+    top, bottom = ("picture", "copy", "warp", "confidence"), ("fpn", "paper", "ours", "truth")
+    sheets = {
+        str(frame): gallery(
+            f"Filling in {video.name} of {run.data}",
+            {" ": [p[n] for n in top], "  ": [p[n] for n in bottom if n in p]},
+            [f"above: {a}; below: {b}" for a, b in zip(top, bottom, strict=True)],
+            list(tools.values()),
+        )
+        for frame, p in panels.items()
+    }
+    return slides(sheets, "frame ") if sheets else None
+
+
+results, tested = {}, [video for video in filled if video in scored and video.patient not in met]
+viewed = sorted(tested or filled, key=lambda video: -len(masks[video]))[:1]
+for video in progress(
+    sorted(filled if predict_all else tested, key=lambda v: v.patient), "fill videos"
+):
+    specialist(video.patient)
+    if video in tested:
+        score_fill(video)
+    if predict_all:
+        fill_in(video)
+    if video in viewed:
+        show(viewer(video))
+        run.lap("score fill")
+
+# %%
+distances = np.array([distance for *_, distance in results.get("ours", ())])
+edges = np.unique(np.quantile(distances, np.linspace(0, 1, 6), method="lower")) if results else []
+bands, lines = np.searchsorted(edges, distances), {}
+for method, units in results.items():
+    run.scores.add("mask_fill", method, [unit[:2] for unit in units])
+    table = pd.DataFrame(
+        [(np.searchsorted(edges, d), s.get("tool_iou")) for _, s, d in units], dtype=float
+    )
+    lines[method] = table.groupby(0)[1].mean()
+middles = pd.Series(distances).groupby(bands).mean()
+show(
+    curves(
+        f"Hidden masks in {run.data}",
+        lines,
+        "frames from the nearest key",
+        "tool IoU (fraction)",
+        middles,
+    )
+)
+display(run.scores.overview("mask_fill").filter(["tool_iou", "miou", "mciou", "dice"]))
+for method, training_lap in (("paper", "fpn"), ("ours", "train ours"), ("sam2", "")):
+    if method in results:
+        each = run.steps[f"hidden masks by {method}"] / len(distances)
+        print(
+            f"{method}: {each:.3f} s a frame, after {run.steps.get(training_lap, 0):.0f} s of training"
+        )
 
 # %% [markdown]
 # ## Part two: five tasks in one model
@@ -376,9 +623,11 @@ run.scores.overview("mask_fill")
 # the boxes. `small` networks read the frozen encoder's patches; pretrained ones read pixels.
 
 # %%
-heads = [task for task in tasks if task != "mask_fill"]
+run.reseed()  # part one drew random numbers as the test patients' keys led it
+heads, REGIONAL = [task for task in tasks if task != "mask_fill"], ("instrument", "action")
+regional = [task for task in REGIONAL if task in heads]
 reads = {model: "patches" if model == "small" else "pixels" for model in (proposer, video_model)}
-run.features.prepare(frames if heads else {}, *set(reads.values()))
+run.features.prepare(frames if heads else {}, *set(reads.values()), "frames", "parts")
 region_keys = {video: thin(instances[video], key_spacing) for video in videos}
 SIDE = 64  # of a region's mask
 run.lap("features")
@@ -406,6 +655,12 @@ def tools_of(regions: Sequence[Region]) -> Tensor:
     return torch.tensor(marks, dtype=torch.float).view(len(regions), len(names["instrument"]))
 
 
+def corners(video: Video, regions: Sequence[Region]) -> Tensor:
+    """(n, 4), in source pixels."""
+    shares = torch.tensor([region.box for region in regions]).view(-1, 4).float()
+    return shares * torch.tensor(video.size[::-1]).repeat(2)
+
+
 def actions_of(regions: Sequence[Region]) -> Tensor:
     """(n, actions): 1 or 0, or −1 where the actions were not annotated."""
     marks = [
@@ -424,7 +679,7 @@ def proposer_loss(_: float) -> Tensor:
     )
 
 
-if "instrument" in heads:
+if regional:
     channels = read(proposer, videos[0], frames[videos[0]][:1]).shape[1]
     finder = run.model.restore("proposer", Proposer(proposer, channels, len(names["instrument"])))
     run.model.keep(proposer=finder.to(run.device).eval())
@@ -447,18 +702,30 @@ def region_truth(video: Video) -> Iterator[tuple[int, Sequence[Region], Tensor, 
     """For each key, and each sampled frame near one: its regions, their masks, and its weight."""
     own = np.array(region_keys[video])
     for key in region_keys[video]:
-        yield key, instances[video][key], in_scene(video, covers(instances[video][key])), 1
+        yield key, instances[video][key], covers(instances[video][key]), 1
     reach = np.median(np.diff(own)) / 2 if len(own) > 1 and interpolated_weight else 0
     near = abs(frames[video] - own[video.nearest(times[video], own)]) <= reach
-    for stretch in stretches(video, region_keys[video], frames[video][near], mask_size, run.device):
+    for stretch in stretches(video, region_keys[video], frames[video][near], SQUARE, run.device):
         for i, frame in enumerate(stretch.frames):
             key, key_picture = list(stretch.keys.items())[stretch.distances[i].argmin()]
             if regions := instances[video][key]:
                 to_key = estimate_flow(stretch.pictures[i][None], key_picture[None])
                 moved = warp(covers(regions)[None], to_key)[0]
                 stays = (moved.amax((1, 2)) > 0.5).tolist()
-                regions = list(compress(regions, stays))
-                yield frame, regions, in_scene(video, moved[stays]), interpolated_weight
+                yield frame, list(compress(regions, stays)), moved[stays], interpolated_weight
+
+
+def interpolate_instances(video: Video) -> dict[int, tuple]:
+    """Those, by frame and as the encoder sees them. They are also exported, as COCO."""
+    coco, known = Coco(names["instrument"]), {}
+    for frame, regions, planes, weight in region_truth(video):
+        known[frame] = regions, in_scene(video, planes), weight
+        coco.add_image(f"{frame}.jpg", video.size)
+        for region, plane in zip(regions, planes.cpu().numpy(), strict=True):
+            about = {"actions": region.actions, "interpolated": frame not in region_keys[video]}
+            coco.add_mask(region.tool, resize(plane, *video.size)[..., 0] > 0.5, **about)
+    coco.save(run.out / "exports" / "instances" / f"{video.name}.json")
+    return known
 
 
 # %%
@@ -470,6 +737,7 @@ class Regions:
     boxes: Tensor | None = None  # (n, 4), in source pixels
     targets: dict[str, Tensor] | None = None  # (n, classes) for each head
     weight: float = 0
+    planes: Tensor | None = None  # (n, S, S) masks, kept only where they are scored
 
 
 def best_regions(video: Video, scores: Tensor, planes: Tensor, embeddings: Tensor) -> Regions:
@@ -477,27 +745,32 @@ def best_regions(video: Video, scores: Tensor, planes: Tensor, embeddings: Tenso
     scores = scores * (planes.amax((1, 2)) > 0.5)
     best = scores.argsort(descending=True)[: min(regions_per_frame, (scores > 0.1).sum())]
     boxes = find_crop(video).restore_boxes(boxes_of(planes[best] > 0.5).cpu().numpy())
-    return Regions(embeddings[best], torch.from_numpy(boxes).float())
+    return Regions(embeddings[best], torch.from_numpy(boxes).float(), planes=planes[best] > 0.5)
 
 
-def matched_regions(planes: Tensor, embeddings: Tensor, known: tuple) -> Regions:
+def matched_regions(video: Video, planes: Tensor, embeddings: Tensor, known: tuple) -> Regions:
     """For training: the proposals that match true instruments, with their labels."""
     regions, true_planes, weight = known
     queries, order = match_regions(planes, true_planes)
     targets = {"instrument": tools_of(regions)[order], "action": actions_of(regions)[order]}
-    return Regions(embeddings[queries], None, targets, weight)
+    return Regions(embeddings[queries], corners(video, regions)[order], targets, weight)
 
 
-proposed, matched = {}, {}  # (video, frame): Regions
-for video in progress(videos, "cache regions") if "instrument" in heads else ():
-    known = {n: rest for n, *rest in region_truth(video)} if video in teachers["instrument"] else {}
+proposed, matched, oracle = {}, {}, {}  # (video, frame): Regions
+for video in progress(videos, "cache regions") if regional else ():
+    known = interpolate_instances(video) if video in labelled["instrument"] else {}
     for batch in np.split(frames[video], range(32, len(frames[video]), 32)):
         with torch.no_grad():
             found = finder(read(proposer, video, batch), SIDE)
         for frame, scores, planes, embeddings in zip(batch.tolist(), *found, strict=True):
             proposed[video, frame] = best_regions(video, scores, planes, embeddings)
-            if frame in known:
-                matched[video, frame] = matched_regions(planes, embeddings, known[frame])
+            if frame in known and video in teachers["instrument"]:
+                matched[video, frame] = matched_regions(video, planes, embeddings, known[frame])
+            if frame in instances[video] and video in scored:
+                true = instances[video][frame], in_scene(video, covers(instances[video][frame])), 1
+                oracle[video, frame] = matched_regions(video, planes, embeddings, true)
+            else:
+                proposed[video, frame].planes = None
 run.lap("regions")
 
 # %% [markdown]
@@ -506,6 +779,9 @@ run.lap("regions")
 # A multiscale vision transformer reads a short clip. Its class token feeds the phase, the step and
 # a countdown to each class: $r_j = \min(h, \text{time until } j \text{ is next active})$. For
 # instruments and actions, each region's embedding attends to all of the clip's tokens.
+#
+# > **Our choice.** With a handful of patients and no Kinetics weights, the `small` network would
+# > learn who the patient is. So it reads each patch relative to the video's average so far.
 
 
 # %%
@@ -537,23 +813,38 @@ class SurgMINT(nn.Module):
             linear = nn.Sequential(nn.Dropout(0.5), nn.Linear(width, size))
             self.heads[task] = RegionHead(width, size) if task in REGIONAL else linear
 
+    def tokens(self, batch: Sequence[tuple[Video, int]], ahead: float) -> Tensor:
+        clips = torch.stack([clip(video, i, ahead) for video, i in batch])
+        if video_model == "small":  # whole features are dropped, so none can name a patient
+            clips = clips * dropout(torch.ones_like(clips[:, :1, :, :1, :1]), 0.3, self.training)
+        return self.backbone(clips)
+
     def forward(self, batch: Sequence[tuple[Video, int]], regions: Sequence[Tensor]) -> dict:
         """Each head's logits, for (video, position in its frames) pairs."""
-        tokens = self.backbone(torch.stack([clip(video, i) for video, i in batch]))
+        tokens = self.tokens(batch, lookahead)
         return {
             task: head(tokens[:, 1:], regions) if task in REGIONAL else head(tokens[:, 0])
             for task, head in self.heads.items()
         }
 
 
-def clip(video: Video, i: int) -> Tensor:
-    """The sampled frames that were last seen at each of the clip's moments."""
-    offsets = np.arange(clip_frames) - (clip_frames - 1 if causal else clip_frames // 2)
-    seen = times[video].searchsorted(times[video][i] + clip_stride * offsets + 1e-3) - 1
-    return read(video_model, video, frames[video][seen.clip(0)])
+@cache
+def usual(video: Video) -> Tensor:
+    """(T, D, 1, 1): the average patch of the video so far, which is mostly its patient's look."""
+    batches = np.array_split(frames[video], 1 + len(frames[video]) // 64)
+    sums = torch.cat([read("small", video, b).mean((2, 3), True) for b in batches]).cumsum(0)
+    return sums / torch.arange(2, len(sums) + 2).to(sums)[:, None, None, None]
 
 
-REGIONAL = ("instrument", "action")
+def clip(video: Video, i: int, ahead: float) -> Tensor:
+    """The sampled frames last seen at the clip's moments, which end `ahead` seconds after i."""
+    ticks = times[video][i] + ahead + clip_stride * np.arange(1 - clip_frames, 1)
+    seen = (times[video].searchsorted(ticks + 1e-3) - 1).clip(0)
+    return read(video_model, video, frames[video][seen]) - (usual(video)[i] if relative else 0)
+
+
+lookahead = 0 if causal else clip_stride * ((clip_frames - 1) // 2)
+relative = run.model.shaped_by("relative", video_model == "small")
 lengths = [video.times[-1] for video in teachers["anticipation"]] or [0]
 horizon = run.model.recall("horizon", horizon or max(1.0, round(float(np.median(lengths)) / 8)))
 truth["anticipation"] = {
@@ -570,7 +861,7 @@ truth["anticipation"] = {
 # The loss adds the five, with $w = 1$ on key frames and $0.03$ on interpolated ones:
 #
 # $$L = L_{\text{phase}} + L_{\text{step}} + L_{\text{anticipation}}
-#   + w \, (L_{\text{action}} + 0.1 \, L_{\text{instrument}}). \qquad (4)$$
+#   + w \, (L_{\text{action}} + 0.1 \, L_{\text{instrument}}). \qquad (5)$$
 #
 # Anticipation regresses $r_j / h$, helped by three logits: active, within the horizon, beyond it.
 
@@ -599,7 +890,7 @@ def task_loss(task: str, logits: Tensor, target: Tensor, weights: Tensor) -> Ten
 
 # %%
 def total_loss(_: float) -> Tensor:
-    """Equation 4 on a random batch of labelled frames."""
+    """Equation 5 on a random batch of labelled frames."""
     batch = [samples[i] for i in run.rng.choice(len(samples), batch_clips)]
     regions = [matched.get((video, frames[video][i]), nothing) for video, i in batch]
     weights = torch.tensor(
@@ -616,14 +907,15 @@ def total_loss(_: float) -> Tensor:
     return total
 
 
-width = finder.width if "instrument" in heads else 0
+width = finder.width if regional else 0
 no_targets = {"instrument": tools_of([]), "action": actions_of([])}
 nothing = Regions(torch.zeros(0, width, device=run.device), torch.zeros(0, 4), no_targets)
 samples = [
     (video, i)
     for video in training
     for i, frame in enumerate(frames[video])
-    if max(truth["phase"][video][i], truth["step"][video][i]) >= 0 or (video, frame) in matched
+    if (video, frame) in matched
+    or any((truth[task][video][i] >= 0).any() for task in heads if task not in REGIONAL)
 ]
 if heads:
     model = run.model.restore("mvit", SurgMINT()).to(run.device).eval()
@@ -631,8 +923,8 @@ if heads:
 if heads and samples:
     losses["MViT"] = descend(model, total_loss, steps, learning_rate, "five tasks", sgd)
 run.lap("mvit")
-relative = {name: np.divide(values, values[0]) for name, values in losses.items()}
-show(curves("Training", relative, "step", "loss, over the first step's"))
+falls = {name: np.divide(values, values[0]) for name, values in losses.items()}
+show(curves("Training", falls, "step", "loss, over the first step's"))
 
 # %% [markdown]
 # ## Results
@@ -659,15 +951,37 @@ run.lap("predict")
 # **Phases and steps** stand beside a guess from the position in the video.
 #
 # > **Ours.** The paper judges each clip alone, so its timeline flickers. A recorded operation can
-# > be read whole: we pass the same chances through a hidden Markov model of the training videos'
-# > order and durations. That looks at the future.
+# > be read whole. We add the evidence of the linear model that `timestamps` uses, and pass the sum
+# > through a hidden Markov model of the training videos' order and durations. That looks at the
+# > future.
 
 
 # %%
-def recognise(task: str, video: Video, workflow: Workflow) -> dict[str, Tensor]:
+class Reader(nn.Module):
+    def __init__(self, task: str) -> None:
+        super().__init__()
+        self.descriptor = Descriptor(run.features.frames(videos[0], frames[videos[0]][:1]).shape[1])
+        self.register_buffer("summed", torch.zeros((self.descriptor.width + len(names[task]),) * 2))
+
+    def points(self, video: Video) -> Tensor:
+        described = self.descriptor(*run.features.seen(video, frames[video]))
+        return moving_average(described, max(1, round(len(described) / 192)))
+
+    def fit(self, task: str, taught: Sequence[Video]) -> None:
+        if taught and not self.summed.any():
+            self.descriptor.fit(lambda video: run.features.seen(video, frames[video]), taught, 192)
+        for video in taught:
+            known = truth[task][video] >= 0
+            marks = self.summed.new_tensor(np.eye(len(names[task]))[truth[task][video][known]])
+            self.summed += moments(self.points(video)[known], marks)
+
+
+def recognise(task: str, video: Video, workflow: Workflow, reader: Reader) -> dict[str, Tensor]:
     """Each method's (T, classes) chances."""
     paper = logits[video][task].softmax(1)
     support = ((paper + 0.01) / (workflow.shares + 0.01)).log()
+    if reader.summed.any() and video.whole:
+        support = support / 4 + evidence(reader.points(video), reader.summed, 0.25).cpu() / 2
     support *= min(1, 100 / len(paper))  # neighbouring clips are not independent
     position = workflow.by_position(torch.from_numpy(times[video] / max(times[video][-1], 1)))
     return {"position": position, "paper": paper, "ours": workflow.decode(support)}
@@ -683,11 +997,17 @@ def score_timelines(task: str, method: str, chances: dict[Video, Tensor]) -> Non
     run.scores.add_pooled(task, method, frame_map(marks, pooled, classes, "frame_map"))
 
 
+timelines = {}
 for task in [task for task in ("phase", "step") if task in heads]:
     workflow = run.model.restore(task, Workflow(len(names[task])))
     whole = [video for video in teachers[task] if video.whole] or teachers[task]
     run.model.keep(**{task: workflow.count([torch.from_numpy(truth[task][v]) for v in whole])})
-    guesses = {video: recognise(task, video, workflow) for video in videos}
+    reader = run.model.restore(f"{task} reader", Reader(task), optional=True).to(run.device)
+    reader.fit(task, [video for video in teachers[task] if video.whole])
+    run.model.keep(**{f"{task} reader": reader})
+    guesses = timelines[task] = {
+        video: recognise(task, video, workflow, reader) for video in videos
+    }
     ribbons = {video.name: (times[video], {"truth": truth[task][video]}) for video in judged[task]}
     for method in ("position", "paper", "ours"):
         for video, own in guesses.items():
@@ -697,7 +1017,7 @@ for task in [task for task in ("phase", "step") if task in heads]:
         if judged[task]:
             score_timelines(task, method, {video: guesses[video][method] for video in judged[task]})
     show(browse(f"{task.capitalize()}s in {run.data}", ribbons, names[task]))
-run.scores.overview("phase", "step")
+run.scores.overview("phase", "step").filter(["frame_map", "f1", "accuracy", "jaccard", "edit"])
 
 # %% [markdown]
 # **Anticipation** stands beside a constant guess of half the horizon. Errors are in minutes.
@@ -720,11 +1040,41 @@ if "anticipation" in heads:
         lines = {"truth": real[video][:, j], **{m: own[video][:, j] for m, own in waits.items()}}
         title = f"Countdown to {names[anticipated][j]} in {video.name}"
         show(curves(title, lines, "time (minutes)", "seconds to go", times[video] / 60))
+
+# %% [markdown]
+# The paper's clips are centred, and see seven seconds past the moment that they are asked about.
+# To show what that is worth, a linear countdown is fitted twice on this network's class token: once
+# on causal clips, and once on clips that end seven seconds later. `causal=false` trains that way.
+
+
+# %%
+@torch.no_grad()
+def class_tokens(video: Video, ahead: float, every: int) -> np.ndarray:
+    rows = [(video, i) for i in range(0, len(frames[video]), every)]
+    found = [model.tokens(rows[i : i + 16], ahead)[:, 0] for i in range(0, len(rows), 16)]
+    return torch.cat(found).cpu().numpy()
+
+
+if judged.get("anticipation") and (taught := teachers["anticipation"]):
+    every = 1 + sum(len(frames[video]) for video in taught) // 1000
+    y = np.concatenate([np.nan_to_num(real[video][::every], nan=horizon) for video in taught])
+    for variant, ahead in (("causal", 0), ("sees 7 s ahead", 7)):
+        linear = Ridge(10).fit(np.concatenate([class_tokens(v, ahead, every) for v in taught]), y)
+        said = {
+            v: linear.predict(class_tokens(v, ahead, 1)).clip(0, horizon)
+            for v in judged["anticipation"]
+        }
+        scores = [
+            (v, anticipation_scores(real[v], own.reshape(real[v].shape), horizon))
+            for v, own in said.items()
+        ]
+        run.scores.add("anticipation", "linear", scores, variant)
 run.scores.overview("anticipation")
 
 # %% [markdown]
 # **Instruments and actions** are scored by mAP at a box IoU of 0.5. The baseline, `commonest`,
 # gives the same proposals each class's frequency in training, so the gap is what the head adds.
+# The **oracle** gives the heads the true boxes instead, so only their labels can be wrong.
 
 
 # %%
@@ -737,41 +1087,115 @@ def detections(video: Video, chances: Tensor) -> dict[int, tuple[Tensor, Tensor]
 
 def true_boxes(task: str, video: Video, frame: int) -> tuple[Tensor, Tensor]:
     regions = instances[video][frame]
-    corners = torch.tensor([region.box for region in regions]).view(-1, 4).float()
-    marks = tools_of(regions) if task == "instrument" else actions_of(regions)
-    return corners * torch.tensor(video.size[::-1]).repeat(2), marks
+    return corners(video, regions), (tools_of if task == "instrument" else actions_of)(regions)
 
 
-found = {}
-for task in [task for task in REGIONAL if task in heads]:
+def chances_of(task: str, logits: Tensor) -> Tensor:
+    return (logits.softmax(1) if task == "instrument" else logits.sigmoid()).cpu()
+
+
+def score_regions(task: str, method: str, guessed: dict[tuple, tuple], variant: str = "") -> None:
+    pairs = [(true_boxes(task, v, n), guessed[v, n]) for v in judged[task] for n in instances[v]]
+    annotated = [(true, guess) for true, guess in pairs if (true[1] >= 0).all()]
+    run.scores.add_pooled(task, method, detection_map(annotated, names[task]), variant)
+
+
+# %%
+found, told = {}, {}
+with torch.no_grad():
+    for (video, frame), own in oracle.items():
+        told[video, frame] = model([(video, frames[video].searchsorted(frame))], [own.embeddings])
+for task in regional:
     seen = torch.cat([own.targets[task] for own in (nothing, *matched.values())]).clamp(min=0)
     frequency = torch.tensor(run.model.recall(f"{task} frequency", seen.mean(0).tolist()))
-    paper = {
-        v: x[task].softmax(1) if task == "instrument" else x[task].sigmoid()
-        for v, x in logits.items()
-    }
-    commonest = {video: frequency.expand_as(paper[video]) for video in videos}
-    for method, chances in (("commonest", commonest), ("paper", paper)):
-        found[task] = {video: detections(video, chances[video]) for video in videos}
+    for method in ("commonest", "paper"):
+        found[task] = {}
         for video in videos:
-            run.predictions.coco(task, method, video, found[task][video])
-        pairs = [
-            (true_boxes(task, v, n), found[task][v][n]) for v in judged[task] for n in instances[v]
-        ]
-        annotated = [(true, guess) for true, guess in pairs if (true[1] >= 0).all()]
-        run.scores.add_pooled(task, method, detection_map(annotated, names[task]))
+            chances = chances_of(task, logits[video][task])
+            own = detections(video, chances if method == "paper" else frequency.expand_as(chances))
+            run.predictions.coco(task, method, video, own)
+            found[task] |= {(video, frame): pair for frame, pair in own.items()}
+        score_regions(task, method, found[task])
+        said = {place: chances_of(task, own[task]) for place, own in told.items()}
+        said = {
+            p: (oracle[p].boxes, c if method == "paper" else frequency.expand_as(c))
+            for p, c in said.items()
+        }
+        score_regions(task, method, said, "oracle")
+
+# %% [markdown]
+# Where the instruments were outlined, and not just boxed, the proposals' masks are scored too, at
+# the proposer's resolution: as instances, and with each pixel given to its surest instrument.
+
+# %%
+segmented, pairs = {"commonest": [], "paper": []}, {"commonest": [], "paper": []}
+for video, frame in oracle if "instrument" in heads else ():
+    if all(region.outline for region in instances[video][frame]):
+        regions, planes = instances[video][frame], proposed[video, frame].planes.cpu()
+        true, chances = (
+            in_scene(video, covers(regions)).cpu() > 0.5,
+            found["instrument"][video, frame][1],
+        )
+        prior = torch.tensor(run.model.recall("instrument frequency", [])).expand_as(chances)
+        for method, guess in (("commonest", prior), ("paper", chances)):
+            pairs[method].append(((true, tools_of(regions)), (planes, guess)))
+            ids = (paint_instances(*pair).numpy() for pair in pairs[method][-1])
+            scores = mask_scores(*ids, dict(enumerate(names["instrument"], start=1)))
+            segmented[method].append((video, scores))
+for method, units in segmented.items():
+    run.scores.add("instrument", method, units, "masks")
+    instance_map = detection_map(pairs[method], names["instrument"], "mask_map")
+    run.scores.add_pooled("instrument", method, instance_map, "masks")
+run.scores.overview(*REGIONAL).filter(["map", "mask_map", "miou", "tool_iou", "mciou"])
 
 # %%
 for video in judged.get("instrument", [])[:1]:
     pictures = examples(run.study, video, np.array(list(instances[video])), 5)
     rows = {
         "truth": [boxed(p, *true_boxes("instrument", video, n)) for n, p in pictures.items()],
-        "paper": [boxed(p, *found["instrument"][video][n]) for n, p in pictures.items()],
+        "paper": [boxed(p, *found["instrument"][video, n]) for n, p in pictures.items()],
     }
     columns = [f"frame {n}" for n in pictures]
     show(gallery(f"Instruments in {video.name}", rows, columns, names["instrument"]))
 run.lap("score")
 show(score_bars(run.scores.headline(), run.data, "mask_fill", "phase", "step", *REGIONAL))
+
+# %% [markdown]
+# Last, `exports/films` gets a video with all of it drawn on: the filled masks, the phase and step,
+# the countdown to whatever comes next, and each instrument with its likeliest action.
+
+
+# %%
+def scene(video: Video, frame: int, picture: np.ndarray) -> tuple[np.ndarray, list[str], list]:
+    i = max(0, frames[video].searchsorted(frame, "right") - 1)
+    lines = [f"{t}: {names[t][own[video]['ours'][i].argmax()]}" for t, own in timelines.items()]
+    if "anticipation" in heads:
+        wait = waits["paper"][video][i]
+        coming = np.argsort(wait)[1 % len(wait)]  # the soonest is the one that is under way
+        left = (
+            f"{wait[coming]:.0f} s"
+            if wait[coming] < 0.9 * horizon
+            else f"over {0.9 * horizon:.0f} s"
+        )
+        lines.append(f"next: {names[anticipated][coming]}, in {left}")
+    said = {task: own[video, frames[video][i]][1].argmax(1).tolist() for task, own in found.items()}
+    boxes = proposed[video, frames[video][i]].boxes.tolist() if regional else []
+    labels = [
+        (box, said[regional[0]][k], ": ".join(names[task][said[task][k]] for task in regional))
+        for k, box in enumerate(boxes)
+    ]
+    if video in filled and predict_all:
+        picture = overlay(
+            picture, run.predictions.read_mask("mask_fill", "ours", video, frame), tools, False
+        )
+    return picture, lines, labels
+
+
+for video in sorted(videos, key=lambda v: (v not in scored, not v.whole, len(v.frames)))[:films]:
+    write_film(
+        run.out / "exports" / "films" / f"{video.name}.mp4", run.study, video, partial(scene, video)
+    )
+run.lap("films")
 
 # %% [markdown]
 # **Reported, on other data.** On MISAW, with all five tasks and interpolation, the paper reports an
@@ -783,11 +1207,10 @@ show(score_bars(run.scores.headline(), run.data, "mask_fill", "phase", "step", *
 #   3 are our reading. Its heads and Mask2Former settings are taken to be those of TAPIS, its base.
 # - Its clips are centred, so its anticipation sees seven seconds ahead. Ours are causal by default.
 # - `laptop` uses DIS for RAFT, and small Mask2Former and MViT networks on frozen patch features.
-# - With a handful of operations and no Kinetics weights, the phase head can lose to the position in
-#   the video: a clip of a few seconds shows tissue that differs more by patient than by phase.
-# - Nothing is augmented, and the schedules count steps rather than epochs.
+# - Its networks' pictures are not augmented here, and the schedules count steps, not epochs.
 #
-# To try next: `interpolated_weight=0`, and `causal=false`.
+# To try next: the paper's comparison, which `make experiments` runs: `learn=phase` and the other
+# single tasks, `learn=phase,step`, then with anticipation, then all with `interpolated_weight=0`.
 #
 # ## The answer
 
@@ -796,4 +1219,10 @@ hidden = f"key_spacing={key_spacing}" if key_spacing else "every second mask hid
 notes = [f"mask_fill is scored with {hidden}."] * bool(results)
 if "anticipation" in heads:
     notes.append(f"{anticipated.capitalize()}s are anticipated {horizon:.0f} s ahead.")
+scores = run.scores.headline().drop_duplicates(["task", "method"]).set_index(["task", "method"])
+for task in heads:
+    if (task, "paper") in scores.index:
+        baseline, own = scores.value[task].iloc[0], scores.value[task, "paper"]
+        if own >= baseline if task == "anticipation" else own <= baseline:
+            notes.append(f"The paper's {task} head does not beat its baseline.")
 run.finish(training, " ".join(notes))

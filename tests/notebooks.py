@@ -28,7 +28,8 @@ TINY = {
         "our_steps": 3,
         "crf_size": 16,
     },
-    "surgmint": {"fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64},
+    "surgmint": {"fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64}
+    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1},
 }
 SCORED = {
     "tasot": dict.fromkeys(("phase", "step"), "equal_split paper ours"),

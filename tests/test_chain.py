@@ -51,7 +51,7 @@ def project(tmp_path_factory, phantom, small):
     params["all"] |= small
     params |= {name: params[name] | tiny for name, tiny in TINY.items()}
     (root / "params.yaml").write_text(
-        yaml.safe_dump(params | {"studies": {"phantom": "data/phantom"}})
+        yaml.safe_dump(params | {"studies": {"phantom": "data/phantom"}, "by_study": {}})
     )
     shell(root, "git", "init")
     shell(root, "git", "config", "user.name", "test")

@@ -15,7 +15,7 @@ from PIL import Image
 
 from sparsesurg.errors import InputError
 from sparsesurg.files import save
-from sparsesurg.study.coco import coco_dataset
+from sparsesurg.study.coco import Coco
 from sparsesurg.study.folder import Study
 from sparsesurg.study.masks import mask_files, png
 from sparsesurg.study.runlength import to_brush
@@ -97,19 +97,14 @@ def open_round(
     pictures = (picture for video, frames in clips for picture in video.read(frames))
     try:
         (draft.folder / "images").mkdir(parents=True)
-        named = {}
+        coco, tasks = Coco(tools.values()), []
         for (video, frame), picture, mask in zip(shown, pictures, masks, strict=True):
-            Image.fromarray(picture).save(
-                draft.folder / "images" / image_name(video, frame), quality=95
-            )
+            name = image_name(video, frame)
+            Image.fromarray(picture).save(draft.folder / "images" / name, quality=95)
             save(draft.predicted(video, frame), png(mask))
-            named[image_name(video, frame)] = draft.predicted(video, frame)
-
-        def stored() -> Iterable[tuple[str, np.ndarray]]:
-            return ((name, np.array(Image.open(path))) for name, path in named.items())
-
-        save(draft.folder / "coco.json", json.dumps(coco_dataset(stored(), tools)))
-        tasks = [_task(f"{folder.name}/images/{name}", mask, tools) for name, mask in stored()]
+            coco.add_classes(name, mask, tools)
+            tasks.append(_task(f"{folder.name}/images/{name}", mask, tools))
+        coco.save(draft.folder / "coco.json")
         save(draft.folder / "label_studio.json", json.dumps(tasks))
         save(draft.folder / "label_studio.xml", _interface(tools))
         listed = [{"video": video.name, "frames": frames} for video, frames in clips]

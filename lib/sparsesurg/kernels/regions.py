@@ -28,3 +28,15 @@ def match_regions(proposed: Tensor, true: Tensor) -> tuple[list[int], list[int]]
     iou = shared / (a.sum(1)[:, None] + b.sum(1) - shared + 1e-6)
     rows, columns = linear_sum_assignment(iou.cpu().numpy(), maximize=True)
     return rows.tolist(), columns.tolist()
+
+
+def paint_instances(masks: Tensor, chances: Tensor) -> Tensor:
+    """(n, H, W) masks with (n, C) chances to (H, W): the surest one's class from 1, or else 0.
+
+    >>> masks = torch.tensor([[[1, 1, 0]], [[0, 1, 0]]])
+    >>> paint_instances(masks, torch.tensor([[0.6, 0.4], [0, 1]]))
+    tensor([[1, 2, 0]])
+    """
+    sure, classes = chances.max(1)
+    owner = torch.cat([masks.new_zeros(1, *masks.shape[1:]), masks * sure[:, None, None]]).argmax(0)
+    return torch.cat([classes.new_zeros(1), classes + 1])[owner]

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, max_pool2d
+from torch.nn.functional import grid_sample, max_pool2d, pad
 
 
 def warp(values: Tensor, flow: Tensor) -> Tensor:
@@ -28,6 +28,14 @@ def flow_confidence(to_key: Tensor, from_key: Tensor) -> Tensor:
     tolerance = 0.01 * (to_key.square() + back.square()).sum(1, keepdim=True) + 0.5
     inside = (_grid(to_key).abs() <= 1 + 1e-6).all(-1)
     return inside[:, None] * torch.exp2(-(error / tolerance).clamp(max=40))
+
+
+def blur(maps: Tensor, reach: int) -> Tensor:
+    """The mean of (N, C, H, W) maps over a square that reaches this far each way."""
+    for dim in (-1, -2):
+        sums = pad(maps.movedim(dim, -1), (reach + 1, reach, 0, 0), mode="replicate").cumsum(-1)
+        maps = (sums[..., 2 * reach + 1 :] - sums[..., : -2 * reach - 1]).movedim(-1, dim)
+    return maps / (2 * reach + 1) ** 2
 
 
 def close_gaps(chances: Tensor) -> Tensor:

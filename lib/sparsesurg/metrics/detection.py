@@ -9,16 +9,18 @@ from torchvision.ops import box_iou
 from sparsesurg.metrics.ranking import mean_ap
 from sparsesurg.metrics.scoreboard import Scores
 
-Boxes = tuple[Tensor, Tensor]  # (n, 4) corners, with (n, C) labels or chances
+Boxes = tuple[Tensor, Tensor]  # (n, 4) corners or (n, H, W) masks, with (n, C) labels or chances
 
 
-def detection_map(frames: Sequence[tuple[Boxes, Boxes]], names: Sequence[str]) -> Scores:
+def detection_map(
+    frames: Sequence[tuple[Boxes, Boxes]], names: Sequence[str], metric: str = "map"
+) -> Scores:
     """mAP at IoU 0.5, from each frame's (truth, guess). A true box may have several labels.
 
     By falling chance, each guess tries only the true box that it overlaps most, and is right if
     that one is unclaimed. Precision is made monotonic and summed over every step of recall.
     """
-    overlaps = [box_iou(guess[0], truth[0]).numpy() for truth, guess in frames]
+    overlaps = [_iou(guess[0], truth[0]).numpy() for truth, guess in frames]
     per_class = {}
     for c, name in enumerate(names):
         chances, targets, total = [], [], 0
@@ -35,4 +37,11 @@ def detection_map(frames: Sequence[tuple[Boxes, Boxes]], names: Sequence[str]) -
             precision = right.cumsum() / np.arange(1, len(right) + 1)
             envelope = np.maximum.accumulate(precision[::-1])[::-1]
             per_class[name] = float(envelope[right].sum() / total)
-    return mean_ap(per_class)
+    return mean_ap(per_class, metric)
+
+
+def _iou(first: Tensor, second: Tensor) -> Tensor:
+    if first.ndim == 2:
+        return box_iou(first, second)
+    a, b = first.flatten(1).float(), second.flatten(1).float()
+    return a @ b.T / (a.sum(1)[:, None] + b.sum(1) - a @ b.T).clamp(min=1)

@@ -12,7 +12,7 @@ from torchvision.models.optical_flow import raft_large
 
 from sparsesurg.models.weights import fetching
 
-# From (N, 3, H, W) pictures a and b in 0–255, to where each pixel of a has gone in b: (N, 2, H, W).
+# From (N, 3 or 1, H, W) pictures in 0–255, to where each pixel of a has gone in b: (N, 2, H, W).
 Flow = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -25,14 +25,18 @@ def load_flow(name: str, device: torch.device) -> Flow:
         if name != "raft":
             raft.load_state_dict(load_file(Path(name).expanduser()))
     raft = raft.to(device).eval().requires_grad_(False)
-    return lambda a, b: raft(a.contiguous() / 127.5 - 1, b.contiguous() / 127.5 - 1)[-1]
+    return lambda *pair: raft(*(x.expand(-1, 3, -1, -1).contiguous() / 127.5 - 1 for x in pair))[-1]
 
 
 def _dis(a: Tensor, b: Tensor) -> Tensor:
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    firsts, seconds = (
-        [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in x.movedim(1, -1).byte().cpu().numpy()]
-        for x in (a, b)
-    )
+    firsts, seconds = (map(_grey, x.movedim(1, -1).byte().cpu().numpy()) for x in (a, b))
     flows = [dis.calc(first, second, None) for first, second in zip(firsts, seconds, strict=True)]
     return torch.from_numpy(np.stack(flows)).movedim(-1, 1).to(a.device)
+
+
+def _grey(picture: np.ndarray) -> np.ndarray:
+    one = picture.shape[-1] == 1
+    return (
+        np.ascontiguousarray(picture[..., 0]) if one else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    )

@@ -1,10 +1,10 @@
-"""A light segmenter: a feature pyramid on a pretrained convolutional encoder."""
+"""Light segmenters: feature pyramids on a pretrained convolutional encoder."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from sparsesurg.models.encoder import Normalise
+from sparsesurg.models.layers import block, resized
 from sparsesurg.models.weights import timm_model
 
 
@@ -28,9 +28,40 @@ class FPN(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, 3, H, W) pictures in 0–255 to (N, classes, H, W) logits."""
-        maps = self.encoder(self.normalise(pictures))
-        levels = [lateral(level) for lateral, level in zip(self.lateral, maps, strict=True)]
-        merged = levels.pop()
-        for level in reversed(levels):
-            merged = level + interpolate(merged, level.shape[-2:], mode="bilinear")
-        return interpolate(self.head(merged).contiguous(), pictures.shape[-2:], mode="bilinear")
+        merged = _top_down(self.lateral, self.encoder(self.normalise(pictures)))
+        return resized(self.head(merged), pictures)
+
+
+class Detailer(nn.Module):
+    """A pyramid that also reads the encoder's first layer, so that thin jaws survive."""
+
+    def __init__(self, backbone: str, classes: int, width: int = 32, slim: int = 16) -> None:
+        super().__init__()
+        self.encoder = timm_model(backbone, "fpn_encoder", features_only=True, out_indices=range(4))
+        self.normalise = Normalise(*(self.encoder.pretrained_cfg[name] for name in ("mean", "std")))
+        first, *channels = self.encoder.feature_info.channels()
+        self.lateral = nn.ModuleList(block(inputs, width, 1) for inputs in channels)
+        self.merge = nn.Sequential(block(width, width), nn.Conv2d(width, slim, 1))
+        self.edges = nn.Conv2d(first, slim, 1)
+        self.head = nn.Sequential(
+            nn.BatchNorm2d(slim), nn.ReLU(), nn.Conv2d(slim, classes, 3, padding=1)
+        )
+        last_frozen = self.encoder.feature_info.module_name(1)
+        for name, part in self.encoder.named_children():  # edge detectors need no training
+            part.requires_grad_(False)
+            if name == last_frozen:
+                break
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """(N, 3, H, W) pictures in 0–255 to (N, classes, H, W) logits."""
+        first, *maps = self.encoder(self.normalise(pictures))
+        merged = _top_down(self.lateral, maps)
+        return resized(self.head(resized(self.merge(merged), first) + self.edges(first)), pictures)
+
+
+def _top_down(laterals: nn.ModuleList, maps: list[Tensor]) -> Tensor:
+    *finer, merged = (lateral(level) for lateral, level in zip(laterals, maps, strict=True))
+    for level in reversed(finer):
+        merged = level + resized(merged, level)
+    return merged

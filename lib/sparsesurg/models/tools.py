@@ -2,18 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, gelu, interpolate, scaled_dot_product_attention
+from torch.nn.functional import dropout, gelu, scaled_dot_product_attention
 
-
-def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
-    """Convolution, batch norm and ReLU."""
-    convolve = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(convolve, nn.BatchNorm2d(outputs), nn.ReLU())
-
-
-def resized(maps: Tensor, like: Tensor) -> Tensor:
-    """(N, C, h, w) maps at the resolution of others."""
-    return interpolate(maps, like.shape[-2:], mode="bilinear")
+from sparsesurg.models.layers import block, resized
 
 
 class Outliner(nn.Module):

@@ -16,6 +16,7 @@ OWNED = {
     "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml"),
     "timestamps": (*RESULTS, "timelines", "suggestions.csv"),
     "active_masks": (*RESULTS, "effort"),
+    "surgmint": (*RESULTS, "exports"),
     "report": ("pages", "index.html", "summary.txt"),
 }
 

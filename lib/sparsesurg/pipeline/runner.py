@@ -41,12 +41,16 @@ class LocalKernel(AsyncKernelManager):
         )
 
 
-def settings_in(path: Path, notebook: str) -> dict[str, Any]:
-    """What a profile or params.yaml sets for a notebook. `null` sets nothing."""
+def settings_in(path: Path, notebook: str, study: str = "") -> dict[str, Any]:
+    """What a profile or params.yaml sets for a notebook on a study. `null` sets nothing."""
     try:
         file = yaml.safe_load(path.read_text("utf-8-sig")) or {}
-        shared = {k: v for k, v in (file.get("all") or {}).items() if k in declared(notebook)}
-        layers = (shared, file.get(notebook) or {})
+        layers = []
+        for part in (file, (file.get("by_study") or {}).get(Path(study).name) or {}):
+            layers += [
+                {k: v for k, v in (part.get("all") or {}).items() if k in declared(notebook)}
+            ]
+            layers += [part.get(notebook) or {}]
         return {k: v for layer in layers for k, v in layer.items() if v is not None}
     except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
         raise InputError(f"{path} is not a readable file of settings: {error}") from error
@@ -57,7 +61,7 @@ def resolve(
 ) -> dict[str, Any]:
     """The checked settings of a run: `given` overrides `params`, which overrides the profile."""
     values = settings_in(locate("profiles", profile, ".yaml"), notebook)
-    values |= settings_in(params, notebook) if params else {}
+    values |= settings_in(params, notebook, given["study"]) if params else {}
     return checked(notebook, {**values, **given})
 
 

@@ -15,13 +15,14 @@ def descend(
     rate: float,
     title: str,
     sgd: bool = False,
+    hidden: bool = False,
 ) -> list[float]:
     """Minimise `loss(share of the steps done)`, and give the loss of each step.
 
     AdamW, or Nesterov SGD, with a short warm-up and then a cosine to a tenth of the rate.
     Gradients are clipped at norm 1. The network is left in evaluation mode.
     """
-    weights = list(network.train().parameters())
+    weights = [weight for weight in network.train().parameters() if weight.requires_grad]
     optimiser = (
         torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=1e-4, nesterov=True)
         if sgd
@@ -37,7 +38,7 @@ def descend(
         cycle_momentum=False,
     )
     losses = []
-    for step in progress(range(steps), title):
+    for step in progress(range(steps), title, hidden=hidden):
         value = loss(step / steps)
         optimiser.zero_grad()
         value.backward()

@@ -1,35 +1,56 @@
-"""Writing class masks as a COCO data set."""
+"""Writing masks as a COCO data set."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco
 
+from sparsesurg.files import save
 from sparsesurg.study.runlength import to_coco
 
 
-def coco_dataset(
-    masks: Iterable[tuple[str, np.ndarray]], names: Mapping[int, str]
-) -> dict[str, Any]:
-    """One annotation for each class in each (image name, mask). Categories count from 1."""
-    images, annotations = [], list[dict[str, Any]]()
-    for image, (name, mask) in enumerate(masks, start=1):
-        images.append({"id": image, "file_name": name, "height": len(mask), "width": mask.shape[1]})
-        areas = np.bincount(mask.ravel(), minlength=256)
-        for category, label in enumerate(names, start=1):
-            if areas[label]:
-                runs: Any = to_coco(mask == label)
-                annotations.append(
-                    {
-                        "id": len(annotations) + 1,
-                        "image_id": image,
-                        "category_id": category,
-                        "segmentation": runs,
-                        "area": int(areas[label]),
-                        "bbox": coco.toBbox(runs).tolist(),
-                        "iscrowd": 1,  # which is how CVAT knows a mask from a polygon
-                    }
-                )
-    categories = [{"id": n, "name": name} for n, name in enumerate(names.values(), start=1)]
-    return {"info": {}, "images": images, "categories": categories, "annotations": annotations}
+class Coco:
+    """Collects images and their masks. Categories count from 1, in the order of `names`."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.categories = {name: number for number, name in enumerate(names, start=1)}
+        self.images: list[dict[str, Any]] = []
+        self.annotations: list[dict[str, Any]] = []
+
+    def add_image(self, name: str, size: Sequence[int]) -> None:
+        """Start an image of this height and width."""
+        number = len(self.images) + 1
+        self.images.append({"id": number, "file_name": name, "height": size[0], "width": size[1]})
+
+    def add_mask(self, name: str, mask: np.ndarray, **attributes: Any) -> None:
+        """Add one thing to the last image, unless it is empty."""
+        runs: Any = to_coco(mask)
+        if area := int(coco.area(runs)):
+            self.annotations.append(
+                {
+                    "id": len(self.annotations) + 1,
+                    "image_id": len(self.images),
+                    "category_id": self.categories[name],
+                    "segmentation": runs,
+                    "area": area,
+                    "bbox": coco.toBbox(runs).tolist(),
+                    "iscrowd": 1,  # which is how CVAT knows a mask from a polygon
+                    "attributes": attributes,
+                }
+            )
+
+    def add_classes(self, name: str, ids: np.ndarray, names: Mapping[int, str]) -> None:
+        """An image with one annotation for each of the named ids that it holds."""
+        self.add_image(name, ids.shape)
+        columns = np.asfortranarray(ids)  # the order of COCO's runs
+        for label in np.intersect1d(np.flatnonzero(np.bincount(ids.ravel())), list(names)):
+            self.add_mask(names[label], columns == label)
+
+    def save(self, path: Path) -> None:
+        """Write the JSON file."""
+        categories = [{"id": number, "name": name} for name, number in self.categories.items()]
+        parts = {"images": self.images, "categories": categories, "annotations": self.annotations}
+        save(path, json.dumps({"info": {}} | parts))

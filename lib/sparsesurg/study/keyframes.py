@@ -25,7 +25,7 @@ def thin(frames: Iterable[int], spacing: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Stretch:
-    """Target frames that share their neighbouring keys. Pictures are (3, S, S), in 0–255."""
+    """Target frames that share their neighbouring keys. Pictures are (3, H, W), in 0–255."""
 
     frames: list[int]
     pictures: Tensor
@@ -39,13 +39,17 @@ class Stretch:
 
 
 def stretches(
-    video: Video, keys: Sequence[int], targets: Iterable[int], side: int, device: torch.device
+    video: Video,
+    keys: Sequence[int],
+    targets: Iterable[int],
+    size: Sequence[int],
+    device: torch.device,
 ) -> Iterator[Stretch]:
     """Batches of the targets that aren't keys, with only two keys in memory at a time."""
 
     def squares(frames: Iterable[int]) -> Iterator[Tensor]:
         for picture in video.read(frames):
-            yield torch.from_numpy(resize(picture, side, side)).to(device).movedim(-1, 0)
+            yield torch.from_numpy(resize(picture, *size)).to(device).movedim(-1, 0)
 
     wanted = np.setdiff1d(list(targets), keys).astype(int)
     pictures, upcoming = squares(wanted), zip(keys, squares(keys), strict=True)

@@ -29,13 +29,14 @@ def examples(study: Study, video: Video, frames: np.ndarray, count: int) -> dict
     return dict(zip(chosen.tolist(), video.read(chosen), strict=True))
 
 
-def overlay(picture: np.ndarray, ids: np.ndarray, classes: Mapping[int, str]) -> np.ndarray:
-    """Paint each of `classes` in the colour of its position among them, on the picture in grey."""
-    painted = np.repeat(picture.mean(-1, keepdims=True), 3, -1)
+def overlay(
+    picture: np.ndarray, ids: np.ndarray, classes: Mapping[int, str], grey: bool = True
+) -> np.ndarray:
+    """Paint each of `classes` in the colour of its position among them."""
+    painted = np.repeat(picture.mean(-1, keepdims=True), 3, -1) if grey else picture.astype(float)
     for index, label in enumerate(classes):
-        painted[ids == label] = 0.25 * painted[ids == label] + 0.75 * np.array(
-            hex_to_rgb(colour(index))
-        )
+        shade = np.array(hex_to_rgb(colour(index)))
+        painted[ids == label] = 0.3 * painted[ids == label] + 0.7 * shade
     return painted.astype(np.uint8)
 
 
