@@ -2,10 +2,11 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 STUDY ?= lib/sparsesurg/phantom/study
 SEEDS ?= 5
+BASE_URL ?= https://github.com
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: all test lint lab experiments notebooks
+.PHONY: all test lint sample lab experiments notebooks
 
 all: $(READY)  ## Run the pipeline, then print the headline scores
 	@$(BIN)/dvc repro --all-pipelines  # the same stages, but dvc.lock is parsed once, not twice
@@ -20,6 +21,12 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+sample: $(READY)  ## Fetch the Cholec sample, and run every notebook on it
+	test -f data/cholec/videos.csv || $(BIN)/sparsesurg sample data/cholec --base-url "$(BASE_URL)"
+	for name in features tasot timestamps active_masks surgmint report; do \
+		$(BIN)/sparsesurg run $$name --study data/cholec --out runs/cholec/$$name || exit; \
+	done
 
 lab: $(READY)
 	$(BIN)/jupyter lab

@@ -11,19 +11,17 @@ stages:
         - ${item}
         - profiles/${profile}.yaml
         - notebooks/features.py
-        - lib/sparsesurg/annotation/corrections.py
-        - lib/sparsesurg/annotation/formats.py
-        - lib/sparsesurg/annotation/journal.py
-        - lib/sparsesurg/annotation/rounds.py
+        - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/parts.py
-        - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/limits.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/cli.py
+        - lib/sparsesurg/pipeline/cluster.py
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/outputs.py
@@ -31,11 +29,9 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
-        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
@@ -70,15 +66,12 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/tasot.py
-        - lib/sparsesurg/annotation/corrections.py
-        - lib/sparsesurg/annotation/formats.py
-        - lib/sparsesurg/annotation/journal.py
-        - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/captioning/features.py
         - lib/sparsesurg/captioning/local.py
         - lib/sparsesurg/captioning/remote.py
         - lib/sparsesurg/captioning/videos.py
         - lib/sparsesurg/captioning/window.py
+        - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -87,6 +80,7 @@ stages:
         - lib/sparsesurg/kernels/ordered.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/transport.py
+        - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/clusters.py
         - lib/sparsesurg/metrics/matching.py
         - lib/sparsesurg/metrics/scoreboard.py
@@ -98,6 +92,7 @@ stages:
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
         - lib/sparsesurg/pipeline/cli.py
+        - lib/sparsesurg/pipeline/cluster.py
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
@@ -108,11 +103,9 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
-        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
@@ -120,6 +113,7 @@ stages:
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/runlength.py
+        - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
@@ -162,10 +156,7 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/timestamps.py
-        - lib/sparsesurg/annotation/corrections.py
-        - lib/sparsesurg/annotation/formats.py
-        - lib/sparsesurg/annotation/journal.py
-        - lib/sparsesurg/annotation/rounds.py
+        - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -174,6 +165,7 @@ stages:
         - lib/sparsesurg/kernels/markov.py
         - lib/sparsesurg/kernels/ordered.py
         - lib/sparsesurg/kernels/parts.py
+        - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/relaxed.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
@@ -186,6 +178,7 @@ stages:
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
         - lib/sparsesurg/pipeline/cli.py
+        - lib/sparsesurg/pipeline/cluster.py
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
@@ -195,12 +188,10 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
         - lib/sparsesurg/study/clicks.py
-        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
@@ -208,6 +199,7 @@ stages:
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/runlength.py
+        - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/splits.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
@@ -250,17 +242,16 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/active_masks.py
-        - lib/sparsesurg/annotation/corrections.py
-        - lib/sparsesurg/annotation/formats.py
-        - lib/sparsesurg/annotation/journal.py
         - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/annotation/timings.py
+        - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/crf.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/pieces.py
+        - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/masks.py
         - lib/sparsesurg/metrics/paired.py
         - lib/sparsesurg/metrics/ranking.py
@@ -275,6 +266,7 @@ stages:
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
         - lib/sparsesurg/pipeline/cli.py
+        - lib/sparsesurg/pipeline/cluster.py
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
@@ -285,7 +277,6 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -337,10 +328,7 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/surgmint.py
-        - lib/sparsesurg/annotation/corrections.py
-        - lib/sparsesurg/annotation/formats.py
-        - lib/sparsesurg/annotation/journal.py
-        - lib/sparsesurg/annotation/rounds.py
+        - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
@@ -350,6 +338,7 @@ stages:
         - lib/sparsesurg/kernels/pieces.py
         - lib/sparsesurg/kernels/regions.py
         - lib/sparsesurg/kernels/warp.py
+        - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/anticipation.py
         - lib/sparsesurg/metrics/detection.py
         - lib/sparsesurg/metrics/masks.py
@@ -369,6 +358,7 @@ stages:
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
         - lib/sparsesurg/pipeline/cli.py
+        - lib/sparsesurg/pipeline/cluster.py
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
@@ -378,7 +368,6 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/sweep.py
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -440,32 +429,35 @@ stages:
         - runs/${key}/surgmint/surgmint.ipynb
         - runs/${key}/surgmint/scores.csv
         - notebooks/report.py
-        - lib/sparsesurg/annotation/corrections.py
-        - lib/sparsesurg/annotation/formats.py
-        - lib/sparsesurg/annotation/journal.py
-        - lib/sparsesurg/annotation/rounds.py
+        - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
         - lib/sparsesurg/errors.py
         - lib/sparsesurg/files.py
+        - lib/sparsesurg/kernels/parts.py
+        - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/pipeline/cache.py
         - lib/sparsesurg/pipeline/cli.py
+        - lib/sparsesurg/pipeline/cluster.py
+        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/progress.py
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/sweep.py
+        - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
-        - lib/sparsesurg/study/coco.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/folder.py
         - lib/sparsesurg/study/labels.py
         - lib/sparsesurg/study/masks.py
         - lib/sparsesurg/study/regions.py
         - lib/sparsesurg/study/runlength.py
+        - lib/sparsesurg/study/sampling.py
         - lib/sparsesurg/study/tables.py
         - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py

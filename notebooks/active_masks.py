@@ -41,6 +41,7 @@ from torch.nn.functional import (
 from sparsesurg import defaults
 from sparsesurg.annotation.rounds import instructions, open_round, private_folder, read_rounds
 from sparsesurg.annotation.timings import FILE, compare_workflows, read_timings
+from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.pieces import elect, pieces, rim
 from sparsesurg.metrics.masks import among, mask_scores
@@ -131,6 +132,7 @@ sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to redraw the masks; second
 
 # %%
 run = Experiment("active_masks", globals())
+run.need_pictures()
 tools = run.model.agree("tools", class_names(run.study, "tool"))
 ids = run.model.agree("tool ids", tool_ids(run.study))
 frames = {video: working_frames(run.study, video, sample_rate) for video in run.study.videos}
@@ -1008,10 +1010,9 @@ if len(logged):
     minutes = (logged.seconds / 60).groupby([logged["round"], logged.workflow])
     tables["minutes"] = minutes.agg(clips="count", minutes_a_clip="mean").reset_index()
     tables["workflows"] = compare_workflows(logged)
-(run.out / "effort").mkdir()
 for name, table in tables.items():
     if len(table):
-        table.round(4).to_csv(run.out / "effort" / f"{name}.csv", index=False)
+        save(run.out / "effort" / f"{name}.csv", csv_text(table.round(4)))
         display(table.round(3))
 
 # %% [markdown]

@@ -34,6 +34,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError, suggestion
+from sparsesurg.files import save
 from sparsesurg.kernels.discriminant import evidence, moments
 from sparsesurg.kernels.pieces import pieces
 from sparsesurg.kernels.regions import boxes_of, match_regions, paint_instances
@@ -102,7 +103,7 @@ fpn_rate: Positive = 8e-3
 # Our filling
 fill_height: Count = 240  # pixels; a smaller video keeps its own
 detail_steps: Count = 700  # on every video's keys
-patient_steps: Whole = 60  # then on each patient's
+patient_steps: Whole = 80  # then on each patient's
 sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to fill with it too; seconds a frame on a CPU
 
 # Region proposals
@@ -132,6 +133,7 @@ sgd: bool = False  # AdamW suits a network that starts from nothing
 
 # %%
 run = Experiment("surgmint", globals())
+run.need_pictures()
 videos = run.study.videos
 frames = {video: working_frames(run.study, video, sample_rate) for video in videos}
 times = {video: video.time_of(frames[video]) for video in videos}
@@ -351,9 +353,16 @@ def fill_paper(video: Video, own: list[int], targets: Iterable[int], *methods: s
 # Between keys, the picture hardly changes: it only moves. A segmenter can therefore learn each
 # patient by heart, and should spend its effort on edges. Ours trains on small crops at full
 # resolution, most of them from a tool's outline: first from every key, then from one patient's.
+# The loss is mostly about the tools, with all tissue as one class.
 
 
 # %%
+is_tool = np.isin(classes, list(tools))
+TO_TOOLS = (
+    torch.from_numpy(np.c_[~is_tool, np.eye(len(classes))[:, is_tool]]).float().to(run.device)
+)
+
+
 def size_of(video: Video) -> tuple[int, int]:
     height, least = min(fill_height, video.size[0]), 16 if flow == "dis" else 128
     sides = (height, height * video.size[1] / video.size[0])
@@ -376,7 +385,11 @@ def study_keys(network: Detailer, chosen: Sequence[Video], steps: int, rate: flo
 
     def loss(_: float) -> Tensor:
         pictures, true = (part.to(run.device) for part in crops(known, 12, classes, run.rng))
-        return mask_loss(network(pictures).log_softmax(1), true)
+        log_chances = network(pictures).log_softmax(1)
+        few, few_true = (
+            torch.einsum("njhw,jk->nkhw", x, TO_TOOLS) for x in (log_chances.exp(), true)
+        )
+        return mask_loss((few + 1e-6).log(), few_true) + mask_loss(log_chances, true) / 4
 
     return descend(network, loss, steps, rate, "detailer", hidden=steps < 100)
 
@@ -459,10 +472,7 @@ def fill_ours(video: Video, own: list[int], targets: Iterable[int]) -> Filled:
             stretch.frames, *fuse_ours(video, stretch, network, seen), strict=True
         ):
             best = fused.max(0).indices.cpu().numpy()
-            for j in np.flatnonzero(
-                np.isin(classes, list(tools))
-                & (np.bincount(best.ravel(), minlength=len(classes)) > 0)
-            ):
+            for j in np.flatnonzero(is_tool & (np.bincount(best.ravel(), None, len(classes)) > 0)):
                 for piece in pieces(best == j, 0):
                     if piece.mean() < 0.001 and warps[j][piece].mean() < 0.6:
                         fused[j][piece] = -1
@@ -516,7 +526,7 @@ def fill_in(video: Video) -> None:
         run.predictions.mask("mask_fill", method, video, frame, mask)
         if method == "ours":
             coco.add_classes(f"{frame}.jpg", mask, legend)
-    coco.save(run.out / "exports" / "masks" / f"{video.name}.json")
+    save(run.out / "exports" / "masks" / f"{video.name}.json", coco.text())
     run.lap("fill")
 
 
@@ -608,10 +618,11 @@ show(
 display(run.scores.overview("mask_fill").filter(["tool_iou", "miou", "mciou", "dice"]))
 for method, training_lap in (("paper", "fpn"), ("ours", "train ours"), ("sam2", "")):
     if method in results:
-        each = run.steps[f"hidden masks by {method}"] / len(distances)
-        print(
-            f"{method}: {each:.3f} s a frame, after {run.steps.get(training_lap, 0):.0f} s of training"
+        each, trained = (
+            run.steps[f"hidden masks by {method}"] / len(distances),
+            run.steps.get(training_lap, 0),
         )
+        print(f"{method}: {each:.3f} s a frame, after {trained:.0f} s of training")
 
 # %% [markdown]
 # ## Part two: five tasks in one model
@@ -724,7 +735,7 @@ def interpolate_instances(video: Video) -> dict[int, tuple]:
         for region, plane in zip(regions, planes.cpu().numpy(), strict=True):
             about = {"actions": region.actions, "interpolated": frame not in region_keys[video]}
             coco.add_mask(region.tool, resize(plane, *video.size)[..., 0] > 0.5, **about)
-    coco.save(run.out / "exports" / "instances" / f"{video.name}.json")
+    save(run.out / "exports" / "instances" / f"{video.name}.json", coco.text())
     return known
 
 

@@ -148,7 +148,8 @@ encoders = run.model.recall("text encoders", [text_encoder, second_text_encoder]
 beta, concatenate = run.model.recall("beta", beta), run.model.recall("concatenate", concatenate)
 captions, failures = {video: [] for video in frames}, []
 if beta < 1 and any(encoders):
-    captions, failures = caption_videos(run.study, list(frames), narrator)
+    with torch.random.fork_rng([]):  # loading a captioner draws numbers, and a cached one doesn't
+        captions, failures = caption_videos(run.study, list(frames), narrator)
 for video in filter(captions.get, frames):
     write_captions(run.out / "captions", video, captions[video])
 run.lap("captions")

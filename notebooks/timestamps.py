@@ -31,6 +31,7 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR, StepLR
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
+from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
 from sparsesurg.kernels.discriminant import evidence, moments, of_the_others
 from sparsesurg.kernels.ordered import ordered_posterior
@@ -690,7 +691,7 @@ for video, clicked in ((video, own.clone()) for video, own in clicks.items()):
         clicked[i] = likeliest
         advice.append((video.name, frames[video][i], times[video][i], "click"))
 advice = pd.DataFrame(advice, columns=["video", "frame", "time", "advice"]).round(3)
-advice.to_csv(run.out / "suggestions.csv", index=False)
+save(run.out / "suggestions.csv", csv_text(advice))
 advice.head(6)
 
 # %% [markdown]

@@ -7,6 +7,15 @@ tasot:
 
 timestamps:
   layers: 10
+  fine_tuned: true
+  cnn: timm/inception_v3.tv_in1k  # spatial.yaml also has ResNet-50 and Xception
+  cnn_size: 299
+  cnn_epochs: 100
+  cnn_batch: 128
+  cnn_rate: 0.00005
+  cnn_head_boost: 1
+  cnn_one_cycle: true
+  cnn_focus: 2
 
 active_masks:
   width: 256
@@ -14,10 +23,12 @@ active_masks:
   frames_per_epoch: 0
   batch_clips: 8
   clips_per_round: 10
-  crf_size: 112
+  crf_size: 224
   crf_iterations: 10
   folds: 5
-  our_steps: 5000
+  our_steps: 3000
+  our_frames: 1000
+  sam: facebook/sam2.1-hiera-tiny
 
 surgmint:
   flow: raft
@@ -27,6 +38,9 @@ surgmint:
   fpn_steps: 10000
   fpn_batch: 16
   fpn_rate: 0.001
+  fill_height: 480
+  detail_steps: 10000
+  patient_steps: 300
   proposer: facebook/mask2former-swin-large-coco-instance
   proposer_steps: 10000
   proposer_rate: 0.0001

@@ -32,19 +32,7 @@ def shell(project, *command, status=0):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, phantom, small):
     root = tmp_path_factory.mktemp("project")
-    skipped = shutil.ignore_patterns("__pycache__", "*.mp4")
-    for name in ("lib", "notebooks", "profiles", "state"):
-        shutil.copytree(ROOT / name, root / name, ignore=skipped)
-    (root / ".dvc").mkdir()
-    for name in (
-        "data.dvc",
-        "dvc.yaml",
-        ".dvcignore",
-        ".gitignore",
-        ".dvc/config",
-        ".dvc/.gitignore",
-    ):
-        shutil.copy(ROOT / name, root / name)
+    shell(root, "sparsesurg", "init", ".")
     shutil.rmtree(root / "lib/sparsesurg/phantom/study")
     shutil.copytree(phantom, root / "lib/sparsesurg/phantom/study")
     params = yaml.safe_load((ROOT / "params.yaml").read_text())
@@ -53,7 +41,6 @@ def project(tmp_path_factory, phantom, small):
     (root / "params.yaml").write_text(
         yaml.safe_dump(params | {"studies": {"phantom": "data/phantom"}, "by_study": {}})
     )
-    shell(root, "git", "init")
     shell(root, "git", "config", "user.name", "test")
     shell(root, "git", "config", "user.email", "test@example.org")
     shell(root, "dvc", "repro")

@@ -3,7 +3,7 @@ import openpyxl
 import pytest
 
 from sparsesurg.errors import InputError
-from sparsesurg.study.check import inventory
+from sparsesurg.study.check import checked_study
 from sparsesurg.study.labels import class_names, clicks, in_body, presence, timeline
 
 SECONDS = np.arange(0, 50, 5)
@@ -98,7 +98,7 @@ def test_a_click_lands_on_the_nearest_sampled_frame(folder):
 def test_times_need_an_image_folders_rate(folder):
     folder.write("videos/b/0.png", np.zeros((8, 8), np.uint8))
     with pytest.raises(InputError, match="fps"):
-        inventory(folder.write("phases/b.csv", "time,phase\n0,A").open()[0])
+        checked_study(folder.write("phases/b.csv", "time,phase\n0,A").root)
 
 
 def test_frames_out_of_the_body_are_never_shown(folder):

@@ -3,7 +3,7 @@ import numpy as np
 from sparsesurg import defaults
 from sparsesurg.metrics.timelines import segments
 from sparsesurg.phantom.render import render_study
-from sparsesurg.study.check import inventory
+from sparsesurg.study.check import checked_study
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.labels import class_names, presence, timeline
 from sparsesurg.study.masks import mask_files, read_mask, tool_ids
@@ -15,7 +15,7 @@ PHASES = {video: timeline(STUDY, video, "phase", video.sample(1)) for video in S
 
 def test_it_is_small_and_has_every_kind_of_label():
     assert sum(path.stat().st_size for path in STUDY.root.rglob("*")) < 10e6
-    table = inventory(STUDY)
+    _, table = checked_study(STUDY.root)
     assert len(table) >= 8
     kinds = ["phases", "steps", "tools", "masks", "regions", "captions"]
     assert (table.groupby("split")[kinds].sum() > 0).all(axis=None)

@@ -36,7 +36,10 @@ def test_every_paper_takes_the_common_parameters(name):
 
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_depends_on_exactly_what_it_imports(name):
-    files = needed(ROOT / "notebooks" / f"{name}.py", LIB / "sparsesurg/pipeline/cli.py")
+    files = needed(
+        ROOT / "notebooks" / f"{name}.py",
+        *(LIB / "sparsesurg" / f for f in ("pipeline/cli.py", "commands/run.py")),
+    )
     listed = {dep for dep in STAGES[name]["do"]["deps"] if dep.endswith(".py")}
     assert listed == {str(path.relative_to(ROOT)) for path in files}
 
@@ -62,6 +65,19 @@ def test_profiles_and_params_name_real_settings(path):
     for name in NOTEBOOKS:
         assert set((yaml.safe_load(path.read_text()) or {}).get(name, {})) <= set(declared(name))
         checked(name, settings_in(path, name))
+
+
+@pytest.mark.parametrize("plan", ["experiments.yaml", "spatial.yaml"])
+def test_plans_name_real_settings(plan):
+    for name, ablations in yaml.safe_load((ROOT / plan).read_text()).items():
+        assert all(checked(name, one).keys() == one.keys() for one in ablations.values())
+
+
+def test_a_studys_own_section_overrides_the_general_one(tmp_path):
+    text = "tasot: {epochs: 5, seed: 1}\nby_study: {b: {tasot: {epochs: 7}}}"
+    (tmp_path / "p.yaml").write_text(text)
+    assert settings_in(tmp_path / "p.yaml", "tasot", "data/b/") == {"epochs": 7, "seed": 1}
+    assert settings_in(tmp_path / "p.yaml", "tasot", "data/c") == {"epochs": 5, "seed": 1}
 
 
 def test_text_becomes_the_declared_type():

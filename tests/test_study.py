@@ -8,7 +8,7 @@ from PIL import Image
 
 from sparsesurg.errors import InputError
 from sparsesurg.study.captions import Caption, caption_at, read_captions
-from sparsesurg.study.check import inventory
+from sparsesurg.study.check import checked_study
 from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.clips import cut_clips
 from sparsesurg.study.folder import open_study
@@ -50,13 +50,13 @@ def test_a_folder_of_videos_is_a_study(folder):
 def test_an_inconsistent_study_is_refused(folder, name, content, message):
     shutil.copy(folder.root / "videos/a.mp4", folder.root / "videos/b.mp4")
     with pytest.raises(InputError, match=message):
-        inventory(folder.write(name, content).open()[0])
+        checked_study(folder.write(name, content).root)
 
 
 def test_every_fault_is_listed_at_once(folder):
     folder.write("phases/a.csv", "nothing").write("masks/a/0.png", MASK)
     with pytest.raises(InputError, match=r"(?s)no header.*holds id 3"):
-        inventory(folder.open()[0])
+        checked_study(folder.root)
 
 
 def test_masks_read_alike_in_any_mode_and_size(folder):
@@ -114,7 +114,7 @@ def test_clips_are_limited_in_frames_and_in_seconds(folder):
 
 def test_each_target_gets_the_keys_on_both_sides(folder):
     assert thin([3, 10, 33, 40, 63], 30) == [3, 33, 63]
-    found = list(stretches(folder.open()[1], [5, 9, 20, 30], [2, 5, 21, 25, 40], 8, "cpu"))
+    found = list(stretches(folder.open()[1], [5, 9, 20, 30], [2, 5, 21, 25, 40], (8, 8), "cpu"))
     pairs = [(stretch.frames, list(stretch.keys)) for stretch in found]
     assert pairs == [([2], [5]), ([21, 25], [20, 30]), ([40], [30])]
     greys = [picture.float().mean() for picture in (*found[1].pictures, *found[1].keys.values())]

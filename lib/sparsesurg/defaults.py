@@ -19,8 +19,12 @@ def workspace() -> Path | None:
 
 def compendium() -> Path:
     """The folder with `notebooks/` and `profiles/`: the workspace, or else the installed copy."""
-    packaged = PACKAGE / "workspace"
-    return workspace() or (packaged if packaged.is_dir() else PACKAGE.parents[1])
+    return workspace() or shipped()
+
+
+def shipped() -> Path:
+    """The compendium that came with this package: inside a wheel, or around a checkout's `lib`."""
+    return PACKAGE / "workspace" if (PACKAGE / "workspace").is_dir() else PACKAGE.parents[1]
 
 
 def cache() -> Path:

@@ -1,24 +1,19 @@
 """Bringing corrected masks back from another program: all of a file, or none of it."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
 
 import numpy as np
 
 from sparsesurg.annotation.formats import READERS, Drawing
 from sparsesurg.annotation.journal import Journal
 from sparsesurg.annotation.rounds import clip_name, image_name, read_rounds
-from sparsesurg.errors import InputError, suggestion
+from sparsesurg.errors import InputError, blaming, suggestion
 from sparsesurg.study.folder import Study
 from sparsesurg.study.masks import mask_classes, mask_path, png, read_mask
 from sparsesurg.study.tables import key
 from sparsesurg.study.video import Video
-
-FAULTS = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError)
 
 
 def import_corrections(
@@ -33,7 +28,7 @@ def import_corrections(
     asked = {key(image_name(v, n)[:-4]): (v, n) for v, frames in clips for n in frames}
     if not asked:
         raise InputError(f"{state} holds no round. Run active_masks with annotator=human first.")
-    with _blaming(f"{source} is not a whole {kind} export"):
+    with blaming(f"{source} is not a whole {kind} export"):
         drawings = [(_stem(one.name, asked), one) for one in READERS[kind](source)]
     if not reviewed and any(one.reviewed is None for _, one in drawings):
         raise InputError(
@@ -44,7 +39,7 @@ def import_corrections(
     masks: dict[Path, bytes] = {}
     unchanged = set()
     for stem, drawing in drawings:
-        with _blaming(f"{source}, {drawing.name}"):
+        with blaming(f"{source}, {drawing.name}"):
             if stem not in asked:
                 raise ValueError("no round asked for this image")
             if drawing.reviewed is False or stem not in vouched:
@@ -62,15 +57,6 @@ def import_corrections(
         f"{len(masks) - len(unchanged)} masks written, {len(unchanged)} there already, "
         f"{len(dict(drawings)) - len(masks)} images not reviewed."
     )
-
-
-@contextmanager
-def _blaming(item: str) -> Iterator[None]:
-    try:
-        yield
-    except (*FAULTS, OSError, BadZipFile, ParseError) as error:
-        reason = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(f"{item}: {reason}. Nothing was imported.") from error
 
 
 def _stem(name: str, asked: dict[str, tuple[Video, int]]) -> str:

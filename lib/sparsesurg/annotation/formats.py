@@ -12,9 +12,10 @@ from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 
+from sparsesurg.limits import weigh
 from sparsesurg.study.runlength import from_brush, from_coco, from_polygons, from_runs, unpack
+from sparsesurg.study.tables import read_text
 
-LARGEST = 2**30  # bytes of an export, unpacked
 Shape = tuple[str, np.ndarray]  # a class's name, and where it is
 
 
@@ -29,19 +30,14 @@ class Drawing:
 
 def _text(path: Path, ending: str) -> str:
     """The file, or the one such member of a zip archive. Nothing is unpacked onto the disk."""
-    if is_zipfile(path):
-        with ZipFile(path) as archive:
-            names = [n for n in archive.namelist() if n.endswith(ending) and "__MACOSX" not in n]
-            if len(names) != 1:
-                raise ValueError(f"it should hold one {ending} file, not {len(names)}")
-            with archive.open(names[0]) as member:
-                content = member.read(LARGEST + 1)
-    else:
-        with path.open("rb") as file:
-            content = file.read(LARGEST + 1)
-    if len(content) > LARGEST:
-        raise ValueError("it is larger than 1 GiB; export fewer images at once")
-    return content.decode("utf-8-sig")
+    if not is_zipfile(path):
+        return read_text(path)
+    with ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if n.endswith(ending) and "__MACOSX" not in n]
+        if len(names) != 1:
+            raise ValueError(f"it should hold one {ending} file, not {len(names)}")
+        weigh(path, archive.getinfo(names[0]).file_size)
+        return archive.read(names[0]).decode("utf-8-sig")
 
 
 def _sized(stated: tuple[Any, Any], height: int, width: int) -> None:
@@ -116,7 +112,9 @@ def read_encord(path: Path) -> Iterator[Drawing]:
                 mask = np.zeros((height, width), bool)
                 for rings in one.get("polygons") or [[outer]]:  # an outline, then its holes
                     scaled = [np.reshape(ring, (-1, 2)) * (width, height) for ring in rings]
-                    inside, *holes = (from_polygons([r.ravel()], height, width) for r in scaled)
+                    inside, *holes = (
+                        from_polygons([r.ravel().tolist()], height, width) for r in scaled
+                    )
                     mask |= inside & ~np.any(holes, 0)
                 yield one["name"], mask
             else:

@@ -12,7 +12,9 @@ import pandas as pd
 
 from sparsesurg.annotation.journal import Journal
 from sparsesurg.errors import InputError
+from sparsesurg.files import csv_text
 from sparsesurg.study import labels
+from sparsesurg.study.exports import change_list
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import UNLABELLED, class_names
 from sparsesurg.study.video import Video
@@ -61,7 +63,7 @@ class Marks:
 
     def draft(self, phases: np.ndarray) -> None:
         """Keep a timeline that is still being corrected."""
-        self.journal.write({self._draft: self._phases(phases).to_csv(index=False).encode()})
+        self.journal.write({self._draft: csv_text(self._phases(phases)).encode()})
 
     def approve(self, phases: np.ndarray) -> None:
         """Make a timeline the video's labels, in place of the draft."""
@@ -78,7 +80,11 @@ class Marks:
         marks = self.presence()
         marks[span] = seen
         cells = np.array(["0", "1", ""])[marks]
-        self.journal.write(self._as("tools", self._changes(cells, class_names(self.study, "tool"))))
+        self.journal.write(
+            self._as(
+                "tools", change_list(self.video.frames, cells, class_names(self.study, "tool"))
+            )
+        )
 
     @property
     def _draft(self) -> Path:
@@ -86,18 +92,11 @@ class Marks:
 
     def _phases(self, phases: np.ndarray) -> pd.DataFrame:
         names = np.array([*class_names(self.study, "phase"), ""])
-        return self._changes(names[phases, None], ["phase"])
-
-    def _changes(self, cells: np.ndarray, columns: Sequence[str]) -> pd.DataFrame:
-        """A row wherever anything changes. Empty cells start an unlabelled stretch."""
-        rows = np.flatnonzero(np.append(True, (cells[1:] != cells[:-1]).any(1)))
-        table = pd.DataFrame(cells[rows], columns=list(columns))
-        table.insert(0, "frame", self.video.frames[rows])
-        return table
+        return change_list(self.video.frames, names[phases, None], ["phase"])
 
     def _as(self, folder: str, table: pd.DataFrame) -> dict[Path, bytes | None]:
         """The table as the video's file in that folder, instead of one with another ending."""
         path = self.study.root / folder / f"{self.video.name}.csv"
         earlier = self.study.refreshed(folder).labels[folder].get(self.video, path)
         path = earlier if earlier.suffix.lower() == ".csv" else path
-        return {earlier: None} | {path: table.to_csv(index=False).encode()}
+        return {earlier: None} | {path: csv_text(table).encode()}

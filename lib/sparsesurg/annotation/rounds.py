@@ -104,7 +104,7 @@ def open_round(
             save(draft.predicted(video, frame), png(mask))
             coco.add_classes(name, mask, tools)
             tasks.append(_task(f"{folder.name}/images/{name}", mask, tools))
-        coco.save(draft.folder / "coco.json")
+        save(draft.folder / "coco.json", coco.text())
         save(draft.folder / "label_studio.json", json.dumps(tasks))
         save(draft.folder / "label_studio.xml", _interface(tools))
         listed = [{"video": video.name, "frames": frames} for video, frames in clips]

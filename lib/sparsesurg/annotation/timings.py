@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sparsesurg.files import save
+from sparsesurg.files import csv_text, save
 from sparsesurg.study.tables import count, key, number, read_table, seconds
 
 FILE = "timings.csv"
@@ -15,7 +15,7 @@ COLUMNS = ["round", "clip", "workflow", "seconds"]
 
 def read_timings(*paths: Path) -> pd.DataFrame:
     """The seconds spent on each clip. A clip's rows add up; a row that names none is a clip."""
-    rows, spelt = [], dict[str, str]()
+    rows, spelt = list[tuple](), dict[str, str]()
     for path in paths:
         table = read_table(path, ("workflow", "seconds"), ("workflow", "minutes"))
         if "seconds" in table.header:
@@ -38,7 +38,7 @@ def log_time(state: Path, round_: int, clip: str, workflow: str, spent: float) -
     total = log[round_, clip, workflow] = log.get((round_, clip, workflow), 0) + spent
     if spent:
         rows = [(*name, round(value, 1)) for name, value in log.items()]
-        save(path, pd.DataFrame(rows, columns=COLUMNS).to_csv(index=False))
+        save(path, csv_text(pd.DataFrame(rows, columns=COLUMNS)))
     return total
 
 

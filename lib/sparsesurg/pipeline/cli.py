@@ -1,103 +1,85 @@
-"""The `sparsesurg` command. Each subcommand imports what it needs, so `--help` is quick."""
+"""The `sparsesurg` command. It imports nothing heavy, so `--help` is quick."""
 
 import argparse
 import sys
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from sparsesurg import defaults
 from sparsesurg.errors import InputError
 
+DATA_SETS = (
+    "cholec80",
+    "cholect50",
+    "cholecseg8k",
+    "autolaparo",
+    "multibypass140",
+    "misaw",
+    "pitvis",
+)
 CORRECTIONS = ("coco", "cvat", "encord", "label-studio")
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Parse the command line and act on it."""
-    parser = argparse.ArgumentParser(
-        prog="sparsesurg", description="Understand surgical video from few labels."
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    run = commands.add_parser("run", help="execute one notebook on a study")
-    run.add_argument("notebook", help="features, tasot, timestamps, active_masks, surgmint, report")
-    run.add_argument("--params", type=Path, help="a YAML file of settings, such as params.yaml")
-    run.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="one of the notebook's parameters; may be repeated",
-    )
-    run.set_defaults(command=_run)
-
-    sweep = commands.add_parser("experiments", help="run ablations over several seeds, resumably")
-    sweep.add_argument("plan", type=Path, help="a YAML file such as experiments.yaml")
-    sweep.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
-    sweep.set_defaults(command=_experiments)
-
-    for command in (run, sweep):
-        command.add_argument("--study", required=True, help="the study folder")
-        command.add_argument("--out", required=True, help="the folder for the results")
-        command.add_argument("--profile", default="laptop", help="laptop (the default) or paper")
-
-    check = commands.add_parser("check", help="say what a study holds and what is wrong with it")
-    check.add_argument("study", help="the study folder")
-    check.set_defaults(command=_check)
-
-    bring = commands.add_parser("import", help="bring corrected masks into a study")
-    bring.add_argument("format", choices=CORRECTIONS)
-    bring.add_argument("source", type=Path, help="the exported file")
-    bring.add_argument("study", help="the study folder")
-    bring.add_argument("--state", type=Path, help="where the rounds are (state/<the study's name>)")
-    bring.add_argument("--reviewed", nargs="+", default=[], help="all, or clips and images")
-    bring.add_argument("--replace", action="store_true", help="masks that the study has already")
-    bring.set_defaults(command=_import)
-
-    options = parser.parse_args(arguments)
+    options = _parser().parse_args(arguments)
     try:
-        options.command(options)
-    except InputError as error:
+        import_module(f"sparsesurg.commands.{options.module}").main(options)
+    except (InputError, OSError) as error:
         sys.exit(f"sparsesurg: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-def _run(options: argparse.Namespace) -> None:
-    from sparsesurg.pipeline.outputs import summary
-    from sparsesurg.pipeline.runner import execute
+def _parser() -> argparse.ArgumentParser:
+    about = "Understand surgical video from few labels."
+    parser = argparse.ArgumentParser(prog="sparsesurg", description=about)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    given = {}
-    for assignment in options.set:
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set {assignment}: write NAME=VALUE.")
-        given[name.strip()] = value.strip()
-    given |= {"study": options.study, "out": options.out}
-    execute(Path(options.notebook).stem, options.profile, options.params, given)
-    print(summary(Path(options.out).expanduser()))
+    def command(name: str, purpose: str, module: str = "") -> argparse.ArgumentParser:
+        one = commands.add_parser(name, help=purpose, description=purpose)
+        one.set_defaults(module=module or name)
+        return one
 
-
-def _experiments(options: argparse.Namespace) -> None:
-    from sparsesurg.pipeline.sweep import sweep
-
-    study, out = (Path(folder).expanduser() for folder in (options.study, options.out))
-    print(sweep(options.plan, study, out, options.profile, options.seeds).to_string())
-
-
-def _import(options: argparse.Namespace) -> None:
-    from sparsesurg.annotation.corrections import import_corrections
-    from sparsesurg.study.folder import open_study
-
-    study = open_study(options.study)
-    state = defaults.state(study.root.name, options.state)
-    print(
-        import_corrections(
-            options.format, options.source, study, state, options.reviewed, options.replace
-        )
+    command("init", "make a workspace with the notebooks and the pipeline").add_argument(
+        "folder", type=Path
     )
+    command("check", "say what a study holds and what is wrong with it").add_argument("study")
 
+    bring = command("import", "add a data set, or corrected masks, to a study", "bring")
+    bring.add_argument("format", type=str.lower, choices=DATA_SETS + CORRECTIONS)
+    bring.add_argument("source", type=Path, help="the data set's folder, or the exported file")
+    bring.add_argument("study", help="the study folder")
+    bring.add_argument("--masks", type=Path, help="misaw: MISAW-Seg's COCO file")
+    bring.add_argument(
+        "--pattern", help="misaw: a regex that finds <video> and <frame> in its names"
+    )
+    bring.add_argument("--state", type=Path, help="corrections: where the rounds are")
+    bring.add_argument(
+        "--reviewed", nargs="+", default=[], help="corrections: all, clips or images"
+    )
+    bring.add_argument("--replace", action="store_true", help="corrections: over the study's masks")
 
-def _check(options: argparse.Namespace) -> None:
-    from sparsesurg.study.check import inventory
-    from sparsesurg.study.folder import open_study
+    sample = command("sample", "download the Cholec sample")
+    sample.add_argument("study", help="the folder to build it in")
+    sample.add_argument("--base-url", default="https://github.com", help="of the four repositories")
+    sample.add_argument("--yes", action="store_true", help="accept the licence without being asked")
 
-    print(inventory(open_study(options.study)).to_string())
+    run = command("run", "execute one notebook on a study")
+    run.add_argument("notebook", help="features, tasot, timestamps, active_masks, surgmint, report")
+    run.add_argument("--params", type=Path, help="a YAML file of settings, such as params.yaml")
+    repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
+    run.add_argument("--set", help="one of the notebook's parameters", **repeated)
+
+    sweep = command("experiments", "run ablations over several seeds, resumably")
+    sweep.add_argument("plan", type=Path, help="a YAML file such as experiments.yaml")
+    sweep.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
+
+    for one in (run, sweep):
+        one.add_argument("--study", required=True, help="the study folder")
+        one.add_argument("--out", required=True, help="the folder for the results")
+        one.add_argument("--profile", default="laptop", help="laptop (the default) or paper")
+        one.add_argument("--executor", choices=("local", "slurm"), help="share the work among jobs")
+        one.add_argument("--jobs", type=int, help="how many at once (one a GPU, or 8 on Slurm)")
+        one.add_argument("--slurm", help="a submitit setting, such as partition=gpu", **repeated)
+    return parser

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from IPython.display import Markdown, display
 
+from sparsesurg.files import csv_text, save
 from sparsesurg.metrics.scoreboard import Scoreboard
 from sparsesurg.pipeline.checkpoint import Checkpoint
 from sparsesurg.pipeline.device import pick_device
@@ -54,6 +55,11 @@ class Experiment(Run):
             return [Fold([], self.unseen(scorable))]
         return folds(learnable, self.unseen(scorable), self.settings["folds"])
 
+    def need_pictures(self) -> None:
+        """Skip a notebook that can't work from precomputed features."""
+        if self.study.videos[0].precomputed:
+            self.skip("This notebook needs pictures. Put videos, not features, in `videos/`.")
+
     def skip(self, cure: str, status: str = "skipped") -> NoReturn:
         """End the notebook without a fault, saying what a person should do first."""
         self._write([])
@@ -72,7 +78,7 @@ class Experiment(Run):
     def _write(self, taught_by: Sequence[Video]) -> None:
         self.model.tally("patients", (video.patient for video in taught_by))
         self.model.save(self.out)
-        self.scores.table().to_csv(self.out / "scores.csv", index=False)
+        save(self.out / "scores.csv", csv_text(self.scores.table()))
         metrics: dict[str, dict[str, dict[str, float]]] = {}
         bars = ["score,value"]
         for row in self.scores.headline().itertuples():

@@ -93,7 +93,8 @@ class Features:
 
     @cached_property
     def _network(self) -> Encoder:
-        network = Encoder(self.encoder, self.size)
+        with torch.random.fork_rng([]):  # or a run would depend on whether this was needed
+            network = Encoder(self.encoder, self.size)
         if network.size != self.size:
             raise InputError(
                 f"image_size must be a multiple of the patch size of '{self.encoder}', "

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from sparsesurg.files import csv_text
 from sparsesurg.study.masks import png
 from sparsesurg.study.video import Video
 
@@ -40,7 +41,7 @@ class Predictions:
     ) -> None:
         """One row per frame."""
         table = pd.DataFrame({"frame": frames, "time": video.time_of(frames), **columns})
-        table.round(4).to_csv(self._path(task, method, f"{video.name}.csv"), index=False)
+        self._path(task, method, f"{video.name}.csv").write_text(csv_text(table.round(4)), "utf-8")
 
     def mask(self, task: str, method: str, video: Video, frame: int, ids: np.ndarray) -> None:
         """Class ids over the source frame."""

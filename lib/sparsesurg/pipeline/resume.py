@@ -14,7 +14,7 @@ Training = Mapping[str, tuple[nn.Module, torch.optim.Optimizer]]
 
 def suspend(path: Path, learners: Training) -> None:
     """Write each named network and the state of its optimiser."""
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name, (network, optimiser) in learners.items():
         tensors |= {f"{name}/network/{key}": value for key, value in network.state_dict().items()}
         for number, state in optimiser.state_dict()["state"].items():

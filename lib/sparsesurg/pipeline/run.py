@@ -13,8 +13,7 @@ from sparsesurg import defaults
 from sparsesurg.files import atomic
 from sparsesurg.pipeline.outputs import RECORD, claim, publish, stage
 from sparsesurg.pipeline.settings import checked, declared
-from sparsesurg.study.check import inventory
-from sparsesurg.study.folder import open_study
+from sparsesurg.study.check import checked_study
 
 FORMAT = 1  # of run.json
 LIBRARIES = ("sparsesurg", "torch", "torchvision", "timm", "transformers", "av", "numpy")
@@ -29,8 +28,7 @@ class Run:
         namespace.update(self.settings)
         self._started = self._lapped = time.perf_counter()
         self.steps: dict[str, float] = {}
-        self.study = open_study(self.settings["study"])
-        self.inventory = inventory(self.study)
+        self.study, self.inventory = checked_study(self.settings["study"])
         embedded = self.study.root == Path(defaults.STUDY).resolve()
         self.name = "phantom" if embedded else self.study.root.name
         synthetic = self.study.procedure.startswith("synthetic")

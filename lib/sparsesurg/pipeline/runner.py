@@ -86,5 +86,7 @@ def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str
             if error.ename == InputError.__name__:
                 unfinished.unlink()
                 raise InputError(error.evalue) from error
+            if "No space left on device" in error.evalue:
+                raise InputError("The disk is full. Make room, and run this again.") from error
             raise SystemExit(f"{error}\nThe notebook so far: {unfinished}") from error
     unfinished.replace(executed)

@@ -61,3 +61,11 @@ def checked(notebook: str, values: Mapping[str, Any]) -> dict[str, Any]:
             reasons = ", or: ".join(fault["msg"] for fault in error.errors())
             raise InputError(f"{name}={value}: {reasons}.") from error
     return typed
+
+
+def assignments(option: str, words: list[str]) -> dict[str, str]:
+    """NAME=VALUE pairs from the command line."""
+    for word in words:
+        if "=" not in word:
+            raise InputError(f"{option} {word}: write NAME=VALUE.")
+    return {name.strip(): value.strip() for name, value in (word.split("=", 1) for word in words)}

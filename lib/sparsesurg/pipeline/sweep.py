@@ -1,5 +1,6 @@
 """Ablations and seeds: many runs of the same notebooks, gathered into one table."""
 
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -7,15 +8,18 @@ import pandas as pd
 import yaml
 
 from sparsesurg.errors import InputError
-from sparsesurg.files import atomic
+from sparsesurg.files import csv_text, save
 from sparsesurg.metrics.scoreboard import headline, read_scores
 from sparsesurg.pipeline.cache import content_key, digest
+from sparsesurg.pipeline.cluster import Cluster
 from sparsesurg.pipeline.runner import execute, resolve
 from sparsesurg.pipeline.settings import locate
 from sparsesurg.study.tables import read_text
 
 
-def sweep(plan: Path, study: Path, out: Path, profile: str, seeds: int) -> pd.DataFrame:
+def sweep(
+    plan: Path, study: Path, out: Path, profile: str, seeds: int, cluster: Cluster | None = None
+) -> pd.DataFrame:
     """Run a plan's `notebook: {ablation: settings}` for each seed, and sum up the headline scores.
 
     A run is repeated only if its settings, its notebook, `lib` or the study have changed.
@@ -35,22 +39,38 @@ def sweep(plan: Path, study: Path, out: Path, profile: str, seeds: int) -> pd.Da
     checked = [resolve(notebook, profile, None, given) for notebook, _, _, given in runs]
     code = sorted(Path(__file__).parents[1].rglob("*.py"))
     inputs = content_key([*code, *sorted(path for path in study.rglob("*") if path.is_file())])
-    tables = []
+    waiting, folders = [], []
     for (notebook, name, seed, given), settings in zip(runs, checked, strict=True):
-        folder = out / notebook / name / f"seed{seed}"
+        folders.append(folder := out / notebook / name / f"seed{seed}")
         stamp = digest(settings, inputs, content_key([locate("notebooks", notebook, ".py")]))
         if not (folder / "done").is_file() or (folder / "done").read_text() != stamp:
-            print(f"{notebook}, {name}, seed {seed}", flush=True)
-            (folder / "done").unlink(missing_ok=True)
-            execute(notebook, profile, None, given | {"out": folder})
-            with atomic(folder / "done") as partial:
-                partial.write_text(stamp)
-        tables.append(read_scores(folder).assign(notebook=notebook, ablation=name))
-    pd.concat(tables).to_csv(out / "scores.csv", index=False)
+            waiting.append((settings, partial(_run, notebook, profile, given, folder, stamp)))
+    cluster = cluster or Cluster()
+    cluster.encode([settings for settings, _ in waiting])
+    cluster.do([task for _, task in waiting])
+    tables = [
+        read_scores(folder).assign(notebook=notebook, ablation=name)
+        for folder, (notebook, name, *_) in zip(folders, runs, strict=True)
+    ]
+    scores = pd.concat(tables)
+    save(out / "scores.csv", csv_text(scores))
+    for notebook, own in scores[scores["class"] == ""].groupby("notebook"):
+        rows = ["task", "variant", "ablation", "method"]
+        wide = own.astype({"value": float}).pivot_table("value", rows, "metric", sort=False)
+        save(out / f"{notebook}.csv", csv_text(wide.round(3).reset_index()))
     names = ["notebook", "ablation", "task", "metric", "method"]
     values = (
         pd.concat(map(headline, tables)).astype({"value": float}).groupby(names, sort=False).value
     )
     summary = values.agg(["mean", "std", "count"]).round(3)
-    summary.to_csv(out / "summary.csv")
+    save(out / "summary.csv", csv_text(summary.reset_index()))
     return summary
+
+
+def _run(notebook: str, profile: str, given: dict, folder: Path, stamp: str) -> None:
+    done = folder / "done"
+    if not done.is_file() or done.read_text() != stamp:  # a requeued job may have got this far
+        print(f"{notebook}, {folder.parent.name}, {folder.name}", flush=True)
+        done.unlink(missing_ok=True)
+        execute(notebook, profile, None, given | {"out": folder})
+        save(done, stamp)

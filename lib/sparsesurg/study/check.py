@@ -3,35 +3,63 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from sparsesurg.errors import InputError
+from sparsesurg.errors import noting, refuse
 from sparsesurg.study import labels
 from sparsesurg.study.captions import read_captions
-from sparsesurg.study.folder import Study
+from sparsesurg.study.folder import Study, open_study
 from sparsesurg.study.masks import mask_files, read_mask
 from sparsesurg.study.regions import read_regions
 from sparsesurg.study.video import Video
 
 
-def inventory(study: Study) -> pd.DataFrame:
-    """For each video, how much of each kind of label it has; or one error with every fault."""
-    rows, problems = {}, []
+def checked_study(folder: str | Path) -> tuple[Study, pd.DataFrame]:
+    """A study, and how much of each kind of label each video has; or one error with every fault."""
+    rows, problems = {}, list[str]()
+    study = open_study(folder, problems)
     for video in study.videos:
         row: dict[str, object] = {"patient": video.patient, "split": video.split}
-        for name, count in _counters(study, video).items():
-            try:
+        for name, count in _counters(study, video, problems).items():
+            with noting(problems):
                 if name not in study.labels or video in study.labels[name]:
                     row[name] = int(count())
-            except InputError as error:
-                problems.append(str(error))
         rows[video.name] = row
-    problems = problems or _unlike(study.videos)
-    if problems:
-        raise InputError("\n".join(dict.fromkeys(problems)))
+    with noting(problems):
+        labels.out_of_body(study)
+    refuse(problems or _unlike(study.videos))
     table = pd.DataFrame.from_dict(rows, orient="index").fillna(0)
-    return table.astype(dict.fromkeys(table.columns[2:], int))
+    return study, table.astype(dict.fromkeys(table.columns[2:], int))
+
+
+def outlook(study: Study, table: pd.DataFrame) -> list[str]:
+    """Which notebooks have something to learn from, and which classes no training video shows."""
+    training = [video for video in study.videos if video.split == "train"]
+    whole, pictured = [v for v in training if v.whole], [v for v in training if not v.precomputed]
+    needs = {
+        "tasot": ([v for v in study.videos if v.whole and v.split != "test"], ["frames"]),
+        "timestamps": (whole, ["timestamps", "phases"]),
+        "active_masks": (pictured, ["tools"]),
+        "surgmint": (pictured, ["masks", "regions", "phases", "steps"]),
+    }
+    lines = []
+    for notebook, (videos, kinds) in needs.items():
+        can = table.loc[[video.name for video in videos]].filter(kinds).any(axis=None)
+        lines.append(
+            f"{notebook}: "
+            + ("can run" if can else f"needs a training video with {' or '.join(kinds)}")
+        )
+    for task in ("phase", "step"):
+        seen = {c for v in training for c in np.unique(labels.timeline(study, v, task, v.frames))}
+        absent = [name for c, name in enumerate(labels.class_names(study, task)) if c not in seen]
+        if absent and seen - {labels.UNLABELLED}:
+            lines.append(
+                f"No training timeline has the {task} {', '.join(absent)}, so it won't be learned."
+            )
+    return lines
 
 
 def _unlike(videos: list[Video]) -> list[str]:
@@ -48,7 +76,13 @@ def _unlike(videos: list[Video]) -> list[str]:
     ]
 
 
-def _counters(study: Study, video: Video) -> dict[str, Callable[[], float]]:
+def _counters(study: Study, video: Video, problems: list[str]) -> dict[str, Callable[[], float]]:
+    def masks() -> int:
+        for path in (files := mask_files(study, video)).values():
+            with noting(problems):
+                read_mask(study, video, path)
+        return len(files)
+
     def labelled(task: str) -> int:
         return (labels.timeline(study, video, task, video.frames) >= 0).sum()
 
@@ -59,9 +93,8 @@ def _counters(study: Study, video: Video) -> dict[str, Callable[[], float]]:
         "steps": partial(labelled, "step"),
         "timestamps": lambda: (labels.clicks(study, video, video.frames) >= 0).sum(),
         "tools": lambda: (labels.presence(study, video, video.frames) >= 0).any(1).sum(),
-        "masks": lambda: sum(
-            read_mask(study, video, path).size > 0 for path in mask_files(study, video).values()
-        ),
+        "masks": masks,
+        "out_of_body": lambda: len(video.frames) - len(labels.in_body(study, video, video.frames)),
         "regions": lambda: len(read_regions(study, video)),
         "captions": lambda: len(read_captions(study, video)),
     }

@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco
 
-from sparsesurg.files import save
 from sparsesurg.study.runlength import to_coco
 
 
@@ -49,8 +47,8 @@ class Coco:
         for label in np.intersect1d(np.flatnonzero(np.bincount(ids.ravel())), list(names)):
             self.add_mask(names[label], columns == label)
 
-    def save(self, path: Path) -> None:
-        """Write the JSON file."""
+    def text(self) -> str:
+        """The JSON file."""
         categories = [{"id": number, "name": name} for name, number in self.categories.items()]
         parts = {"images": self.images, "categories": categories, "annotations": self.annotations}
-        save(path, json.dumps({"info": {}} | parts))
+        return json.dumps({"info": {}} | parts)

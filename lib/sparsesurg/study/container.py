@@ -8,6 +8,7 @@ import av
 import numpy as np
 
 from sparsesurg.errors import InputError
+from sparsesurg.limits import LONGEST, measure
 
 INSTANT = 1e-3  # seconds; some containers round their time stamps to this
 
@@ -18,8 +19,14 @@ class Container:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._open() as (container, stream):
-            packets = container.demux(stream)
-            marks = [(p.pts, p.is_keyframe) for p in packets if p.size and not p.is_discard]
+            measure(path, stream.width, stream.height)
+            if (container.duration or 0) > LONGEST * av.time_base:
+                raise InputError(f"{path} lasts over {LONGEST // 3600} hours. Cut it into several.")
+            packets = [
+                (p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size
+            ]
+            marks, promised = [packet[:2] for packet in packets if not packet[2]], stream.frames
+            lasts = float((stream.duration or 0) * (stream.time_base or 0))
             kind, rate, unit = container.format.name, stream.guessed_rate, stream.time_base
         if not marks:
             raise InputError(f"{path} holds no frames. Replace or remove it.")
@@ -36,6 +43,11 @@ class Container:
                 np.sort(stamps[(keys == 1) & indexed]),
             )
         self.times = self._stamps - self._stamps[0]
+        if kind.startswith("mov") and len(packets) < promised and self.duration < lasts - 1:
+            raise InputError(
+                f"{path} is cut short: it holds {self.duration:.0f} s of its {lasts:.0f} s. "
+                "Copy it again, or re-encode what is left with FFmpeg."
+            )
 
     @property
     def duration(self) -> float:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sparsesurg.files import save
+from sparsesurg.files import csv_text, save
+from sparsesurg.limits import MOST_FRAMES
 from sparsesurg.metrics.timelines import segments
 from sparsesurg.study.video import Video
 
@@ -25,7 +26,15 @@ def named_segments(
 
 def segment_csv(runs: Sequence[Segment], task: str) -> str:
     """`start,end,phase`, as a study holds it."""
-    return pd.DataFrame(runs, columns=["start", "end", task]).round(3).to_csv(index=False)
+    return csv_text(pd.DataFrame(runs, columns=["start", "end", task]).round(3))
+
+
+def change_list(frames: np.ndarray, cells: np.ndarray, columns: Sequence[str]) -> pd.DataFrame:
+    """A row wherever any of the frames' cells changes. Empty cells start an unlabelled stretch."""
+    rows = np.flatnonzero(np.append(True, (cells[1:] != cells[:-1]).any(1)))
+    table = pd.DataFrame(cells[rows], columns=list(columns))
+    table.insert(0, "frame", frames[rows])
+    return table
 
 
 def chapters(runs: Sequence[Segment]) -> str:
@@ -44,10 +53,10 @@ def chapters(runs: Sequence[Segment]) -> str:
 
 def cholec80(video: Video, frames: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> str:
     """A row for every frame of the source video, with the label of the last sampled one."""
-    every = np.arange(video.frames[-1] + 1)
+    every = np.arange(video.frames[-1] + 1) if video.frames[-1] < MOST_FRAMES else frames
     held = labels[(frames.searchsorted(every, "right") - 1).clip(0)]
     table = pd.DataFrame({"Frame": every, "Phase": np.array(names, object)[held]})
-    return table.to_csv(sep="\t", index=False)
+    return csv_text(table, "\t")
 
 
 def export_timeline(

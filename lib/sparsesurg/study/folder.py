@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
-from sparsesurg.errors import InputError, suggestion
+from sparsesurg.errors import InputError, noting, refuse, suggestion
 from sparsesurg.study.tables import TABLES, key, number, read_table, read_text, truth
 from sparsesurg.study.video import IMAGES, Video, numbered, parts, visible
 
 VOCABULARIES = ("phases", "steps", "tools", "actions", "mask_classes")
 LABELS = {  # each label folder, and the endings of its entries ("" is a folder)
-    **dict.fromkeys(("phases", "steps", "timestamps", "tools"), TABLES),
+    **dict.fromkeys(("phases", "steps", "timestamps", "tools", "out_of_body"), TABLES),
     **dict.fromkeys(("regions", "captions"), frozenset({".json"})),
     "masks": {""},
 }
@@ -43,25 +43,45 @@ class Study:
 
     def refreshed(self, folder: str) -> "Study":
         """This study, having looked again at a label folder that a person is working on."""
-        self.labels[folder] = find_labels(self.root / folder, self.videos)
+        problems: list[str] = []
+        self.labels[folder] = find_labels(self.root / folder, self.videos, problems)
+        refuse(problems)
         return self
 
 
-def open_study(folder: str | Path) -> Study:
-    """Read a study's layout and refuse any that is inconsistent."""
-    root = Path(folder).expanduser().resolve()
+def open_study(folder: str | Path, problems: list[str] | None = None) -> Study:
+    """Read a study's layout. Its faults are refused all at once, or else added to `problems`."""
+    root, found = Path(folder).expanduser().resolve(), [] if problems is None else problems
     if not root.is_dir():
         raise InputError(f"There is no study folder at {root}.")
-    videos = _describe(_find_videos(root), root)
-    settings = _read_settings(root / "study.yaml")
+    videos, settings, names = _find_videos(root), {}, dict[str, dict[int, str]]()
+    with noting(found):
+        videos = _describe(videos, root, found)
+    with noting(found):
+        settings = read_settings(root / "study.yaml")
+    for name in VOCABULARIES:
+        names[name] = {}
+        with noting(found):
+            names[name] = _vocabulary(root / "study.yaml", name, settings)
+    labels = {name: find_labels(root / name, videos.values(), found) for name in LABELS}
+    refuse(found if problems is None else ())
+    procedure, outside = settings.get("procedure"), settings.get("out_of_body")
     return Study(
         root,
         list(videos.values()),
-        {name: _vocabulary(root / "study.yaml", name, settings) for name in VOCABULARIES},
-        settings.get("procedure") or "surgical operation",
-        settings.get("out_of_body") or None,
-        {name: find_labels(root / name, videos.values()) for name in LABELS},
+        names,
+        procedure or "surgical operation",
+        outside or None,
+        labels,
     )
+
+
+def listing(root: Path) -> Path | None:
+    """videos.csv, under whichever ending it has."""
+    paths = [p for p in visible(root) if key(p.stem) == "videos" and p.suffix.lower() in TABLES]
+    if len(paths) > 1:
+        raise InputError(f"{paths[0]} and {paths[1].name} both list the videos. Remove one.")
+    return next(iter(paths), None)
 
 
 def _find_videos(root: Path) -> dict[str, Video]:
@@ -84,14 +104,11 @@ def _find_videos(root: Path) -> dict[str, Video]:
     return videos
 
 
-def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
+def _describe(videos: dict[str, Video], root: Path, problems: list[str]) -> dict[str, Video]:
     """Apply videos.csv."""
-    paths = [p for p in visible(root) if key(p.stem) == "videos" and p.suffix.lower() in TABLES]
-    if not paths:
+    if (path := listing(root)) is None:
         return videos
-    if len(paths) > 1:
-        raise InputError(f"{paths[0]} and {paths[1].name} both list the videos. Remove one.")
-    table = read_table(paths[0], ("video",))
+    table = read_table(path, ("video",))
     for meant in {"patient", "whole", "split"} - table.header.keys():  # a slip here could leak
         for column in get_close_matches(meant, table.header, cutoff=0.75):
             raise InputError(
@@ -102,7 +119,7 @@ def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
         table.optional("patient", str, ""),
         table.optional("fps", number, 0.0),
         table.optional("whole", truth, True),
-        table.optional("split", _split, "train"),
+        table.optional("split", split_of, "train"),
         strict=True,
     )
     listed: dict[str, Video] = {}
@@ -110,7 +127,8 @@ def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
         video = videos.get(key(name)) or videos.get(key(Path(name).stem))
         if video is None:
             known = suggestion(name, (v.name for v in videos.values()))
-            raise table.fault(row, f"there is no video '{name}'. {known}")
+            problems.append(str(table.fault(row, f"there is no video '{name}'. {known}")))
+            continue
         video = replace(
             video, patient=patient or video.name, fps=fps or None, whole=whole, split=split
         )
@@ -122,7 +140,7 @@ def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
     for name, video in (videos | listed).items():
         first = firsts.setdefault(key(video.patient), video)
         if first.split != video.split:
-            raise InputError(
+            problems.append(
                 f"{table.path}: patient '{video.patient}' is in both {first.split} ({first.name}) "
                 f"and {video.split} ({video.name}). Give all of a patient's videos one split."
             )
@@ -130,19 +148,21 @@ def _describe(videos: dict[str, Video], root: Path) -> dict[str, Video]:
     return described
 
 
-def _split(cell: str) -> str:
+def split_of(cell: str) -> str:
+    """train, val or test, however it is spelt."""
     if key(cell) not in SPLITS:
         raise ValueError("should be train, val or test")
     return SPLITS[key(cell)]
 
 
-def _read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
+    """study.yaml, with every name and id a string."""
     if not path.is_file():
         return {}
     try:  # BaseLoader keeps every name a string: a phase may be called "No" or "1.10"
         settings = yaml.load(read_text(path), yaml.BaseLoader) or {}
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict):
         raise InputError(f"{path} should hold entries such as 'phases: [Preparation, Closure]'.")
     known = {key(name): name for name in ("procedure", "out_of_body", *VOCABULARIES)}
@@ -169,7 +189,7 @@ def _vocabulary(path: Path, name: str, settings: dict[str, Any]) -> dict[int, st
     return dict(sorted(names.items()))
 
 
-def find_labels(folder: Path, among: Iterable[Video]) -> dict[Video, Path]:
+def find_labels(folder: Path, among: Iterable[Video], problems: list[str]) -> dict[Video, Path]:
     """Each video's entry in one of the label folders."""
     videos = {key(video.name): video for video in among}
     found: dict[Video, Path] = {}
@@ -179,9 +199,9 @@ def find_labels(folder: Path, among: Iterable[Video]) -> dict[Video, Path]:
             continue
         if (video := videos.get(key(name))) is None:
             known = suggestion(name, (v.name for v in videos.values()))
-            raise InputError(f"{path} matches no video. {known}")
-        if found.setdefault(video, path) != path:
-            raise InputError(f"{found[video]} and {path.name} label the same video. Remove one.")
+            problems.append(f"{path} matches no video. {known}")
+        elif found.setdefault(video, path) != path:
+            problems.append(f"{found[video]} and {path.name} label the same video. Remove one.")
     return found
 
 

@@ -1,12 +1,13 @@
 """Labels in time: timelines, clicks and tool presence, joined to frames by number or time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from sparsesurg.errors import InputError, suggestion
+from sparsesurg.errors import InputError, noting, refuse, suggestion
 from sparsesurg.study.container import INSTANT
 from sparsesurg.study.folder import Study
 from sparsesurg.study.tables import TRUTH, Table, count, key, read_table, seconds, truth
@@ -14,6 +15,7 @@ from sparsesurg.study.video import Video
 
 UNLABELLED = -1
 OVERRUN = 30.0  # seconds that labels may outlast their video before the two count as mismatched
+SHORTFALL = 120.0  # and that a label for every moment may fall short of it
 SOURCES = {"phase": ("phases", "timestamps"), "step": ("steps",)}
 
 
@@ -38,7 +40,9 @@ def timeline(study: Study, video: Video, task: str, frames: np.ndarray) -> np.nd
     if (path := study.labels[task + "s"].get(video)) is None:
         return np.full(len(frames), UNLABELLED)
     table = _table(path, task)
-    labels = np.array(table.optional(task, _classifier(study, task), UNLABELLED), int)
+    with _with_its_times(table, video):
+        labels = np.array(table.optional(task, _classifier(study, task), UNLABELLED), int)
+    _check_reach(table, video, labels)
     return _join(table, video, labels[:, None], frames)[:, 0]
 
 
@@ -49,12 +53,17 @@ def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
         return np.full((len(frames), len(tools)), UNLABELLED)
     table = _table(path, "tool")
     marks = np.full((len(table.rows), len(tools)), UNLABELLED)
+    problems: list[str] = []
     for column, name in _tools(study, table).items():
-        try:
-            tool = _classifier(study, "tool")(name)
-        except ValueError as error:
-            raise InputError(f"{path}: column '{name}' {error}") from error
-        marks[:, tool] = table.optional(column, lambda cell: int(truth(cell)), UNLABELLED)
+        with noting(problems):
+            try:
+                tool = _classifier(study, "tool")(name)
+            except ValueError as error:
+                raise InputError(f"{path}: column '{name}' {error}") from error
+            marks[:, tool] = table.optional(column, lambda cell: int(truth(cell)), UNLABELLED)
+    with _with_its_times(table, video):
+        refuse(problems)
+    _check_reach(table, video, marks.max(1, initial=UNLABELLED), to_the_end=False)
     return _join(table, video, marks, frames)
 
 
@@ -63,7 +72,9 @@ def read_clicks(study: Study, video: Video) -> list[tuple[float, int]]:
     if (path := study.labels["timestamps"].get(video)) is None:
         return []
     table = read_table(path, ("time", "phase"), ("frame", "phase"))
-    phases, times = table.column("phase", _classifier(study, "phase")), _moments(table, video)
+    with _with_its_times(table, video):
+        phases = table.column("phase", _classifier(study, "phase"))
+    times = _moments(table, video)
     _check_overrun(table, video, times)
     return list(zip(times.tolist(), phases, strict=True))
 
@@ -115,6 +126,9 @@ def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
         now, unknown = video.time_of(frames), timeline(study, video, "phase", frames) < 0
         for side in (times.searchsorted(now, "right") - 1, times.searchsorted(now)):
             hidden |= unknown & np.isin(phases[side.clip(0, len(times) - 1)], outside)
+    if path := study.labels["out_of_body"].get(video):
+        table = read_table(path, ("start", "end"))
+        hidden |= _join(table, video, np.ones((len(table.rows), 1), int), frames)[:, 0] > 0
     return frames[~hidden]
 
 
@@ -147,7 +161,7 @@ def _classifier(study: Study, task: str) -> Callable[[str], int]:
 
     @cache
     def classify(cell: str) -> int:
-        if cell.startswith("-") or key(cell) not in positions:
+        if (cell.startswith("-") and key(cell).isdecimal()) or key(cell) not in positions:
             ids = " To use ids, write 'id: name' entries there." if cell.isdecimal() else ""
             raise ValueError(f"is not a {task} in study.yaml.{ids} {suggestion(cell, names)}")
         return positions[key(cell)]
@@ -179,6 +193,34 @@ def _check_overrun(table: Table, video: Video, times: np.ndarray) -> None:
             f"{video.times[-1]:.0f} s. Check that both count frames at the same rate, "
             "and that the video is complete.",
         )
+
+
+def _check_reach(table: Table, video: Video, labels: np.ndarray, to_the_end: bool = True) -> None:
+    """Refuse a row for every frame or second that stops far short of the video's end."""
+    if not video.whole or len(labels) < 30 or labels[-1] == UNLABELLED or "start" in table.header:
+        return
+    times, end = np.sort(_moments(table, video)), video.times[-1]
+    regular = np.ptp(np.percentile(np.diff(times), (10, 90))) < np.median(np.diff(times)) / 4
+    counts_seconds = "frame" in table.header and abs(len(times) - end) < 3 and times[-1] < end / 2
+    if regular and (counts_seconds or (to_the_end and times[-1] < end - SHORTFALL)):
+        raise table.fault(
+            -1,
+            f"the labels stop at {times[-1]:.0f} s, but '{video.name}' lasts {end:.0f} s. If the "
+            "rows count seconds, name their column 'time'. If the rest is not annotated, end "
+            "with a row whose label is empty.",
+        )
+
+
+@contextmanager
+def _with_its_times(table: Table, video: Video) -> Iterator[None]:
+    """A table with faulty labels has the faults of its times told too."""
+    problems: list[str] = []
+    with noting(problems):
+        yield
+    if problems:
+        with noting(problems):
+            _join(table, video, np.zeros((len(table.rows), 1), int), video.frames[:0])
+    refuse(problems)
 
 
 def _join(table: Table, video: Video, values: np.ndarray, frames: np.ndarray) -> np.ndarray:

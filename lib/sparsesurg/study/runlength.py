@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco
 
-LARGEST = 8192  # pixels a side
+from sparsesurg.limits import WIDEST
+
 LENGTH_BITS = (3, 4, 8, 16)  # Label Studio's usual widths of a run's length
 
 
@@ -17,8 +18,8 @@ def from_runs(runs: Sequence[int], height: int, width: int) -> np.ndarray:
     >>> from_runs([1, 2, 1], 2, 2).astype(int).tolist()
     [[0, 1], [1, 0]]
     """
-    if not 0 < min(height, width) <= max(height, width) <= LARGEST:
-        raise ValueError(f"a mask is {width}×{height}; a side may have up to {LARGEST} pixels")
+    if not 0 < min(height, width) <= max(height, width) <= WIDEST:
+        raise ValueError(f"a mask is {width}×{height}; a side may have up to {WIDEST} pixels")
     if min(runs, default=-1) < 0 or sum(runs) != height * width:
         raise ValueError(f"a mask's runs don't add up to its size, {width}×{height}")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)

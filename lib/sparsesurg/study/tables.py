@@ -7,14 +7,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from sparsesurg.errors import InputError
+from sparsesurg.errors import InputError, refuse
+from sparsesurg.files import FORMULA
+from sparsesurg.limits import weigh
 
 T = TypeVar("T")
 TABLES = {".csv", ".tsv", ".txt", ".xlsx"}
 BLANK = {"", "-", "na", "n/a", "nan", "null", "#n/a"}
+MOST_FAULTS = 20  # that are listed for one column
 TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -26,9 +30,12 @@ def key(name: str) -> str:
 def read_text(path: Path) -> str:
     """A user's text file."""
     try:
+        weigh(path)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from error
 
 
 def number(cell: str) -> float:
@@ -44,11 +51,13 @@ def number(cell: str) -> float:
 
 def count(cell: str) -> int:
     """A frame number. Digits may be grouped where that can't be a fraction."""
+    if cell.isdecimal() and len(cell) < 16:
+        return int(cell)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]000", cell):
         raise ValueError("may have a thousands separator or decimals; write the digits alone")
     if re.fullmatch(r"[1-9]\d{0,2}([.,'\s]\d{3})+", cell):
         cell = re.sub(r"\D", "", cell)
-    if not number(cell).is_integer():
+    if not number(cell).is_integer() or number(cell) > 1e15:
         raise ValueError("is not a whole frame number")
     return int(number(cell))
 
@@ -79,36 +88,50 @@ class Table:
 
     def column(self, name: str, parse: Callable[[str], T]) -> list[T]:
         """A column in which every cell must parse."""
-        return [self._parse(i, name, parse) for i in range(len(self.rows))]
+        return self._parse(name, parse)
 
     def optional(self, name: str, parse: Callable[[str], T], blank: T) -> list[T]:
         """A column whose cells may be blank, and which may itself be missing."""
-        return [
-            blank if row.get(name, "").casefold() in BLANK else self._parse(i, name, parse)
-            for i, row in enumerate(self.rows)
-        ]
+        return self._parse(name, lambda cell: blank if cell.casefold() in BLANK else parse(cell))
 
     def fault(self, row: int, problem: str) -> InputError:
         """An error that points at a row."""
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
 
-    def _parse(self, row: int, name: str, parse: Callable[[str], T]) -> T:
-        cell = self.rows[row][name]
-        try:
-            return parse(cell)
-        except ValueError as error:
-            raise self.fault(row, f"{self.header[name]} '{cell}' {error}") from error
+    def _parse(self, name: str, parse: Callable[[str], T]) -> list[T]:
+        """Each different cell is parsed once, and each faulty one is told once."""
+        cells, values, faults = [row.get(name, "") for row in self.rows], {}, list[str]()
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = parse(cell)
+            except ValueError as error:
+                if len(faults) == MOST_FAULTS:
+                    faults.append(f"{self.path}: more rows have faults like these.")
+                    break
+                said = f"{self.header[name]} '{' '.join(cell.split())}' {error}"
+                faults.append(str(self.fault(cells.index(cell), said)))
+        refuse(faults)
+        return [values[cell] for cell in cells]
 
 
 def read_table(path: Path, *layouts: tuple[str, ...]) -> Table:
     """Read from the first row that has all the columns of one of `layouts`."""
     for grid in _grids(path):
-        lines = enumerate(([cell.strip() for cell in row] for row in grid), start=1)
-        for _, cells in lines:
-            if any({_column(cell) for cell in cells} >= set(layout) for layout in layouts):
-                return _table(path, cells, lines)
+        lines = enumerate(([_plain(cell) for cell in row] for row in grid), start=1)
+        try:
+            for _, cells in islice(lines, 1000):
+                if any({_column(cell) for cell in cells} >= set(layout) for layout in layouts):
+                    return _table(path, cells, lines)
+        except csv.Error as error:
+            raise InputError(f"{path} is not a table ({error}). Look for an open quote.") from error
     wanted = " or ".join(f"'{','.join(layout)}'" for layout in layouts)
     raise InputError(f"{path} has no header row with the columns {wanted}. Add one.")
+
+
+def _plain(cell: str) -> str:
+    """Without stray spaces, or the ' that keeps a spreadsheet from seeing a formula."""
+    cell = cell.strip()
+    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
 
 
 def _column(name: str) -> str:
@@ -118,11 +141,13 @@ def _column(name: str) -> str:
 def _grids(path: Path) -> Iterator[Iterable[list[str]]]:
     """The ways to see a file as rows of cells: each sheet, or each delimiter."""
     if path.suffix.lower() == ".xlsx":
-        from zipfile import BadZipFile
+        from zipfile import BadZipFile, ZipFile
 
         import openpyxl
 
         try:
+            with ZipFile(path) as archive:
+                weigh(path, sum(member.file_size for member in archive.infolist()))
             book = openpyxl.load_workbook(path, data_only=True)
         except (BadZipFile, KeyError) as error:
             raise InputError(f"{path} is not a readable workbook. Save it again.") from error

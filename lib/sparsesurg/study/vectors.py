@@ -6,6 +6,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from sparsesurg.errors import InputError
+from sparsesurg.limits import weigh
 
 ARRAYS = {".npy", ".npz"}
 
@@ -13,13 +14,15 @@ ARRAYS = {".npy", ".npz"}
 def read_vectors(path: Path) -> np.ndarray:
     """(frames, values) from an .npy file, or from an .npz file's `features` or only array."""
     try:
+        weigh(path)
         array = np.load(path, allow_pickle=False)
         if not isinstance(array, np.ndarray):
             with array as archive:
+                weigh(path, sum(member.file_size for member in archive.zip.infolist()))
                 array = archive[archive.files[0] if len(archive.files) == 1 else "features"]
     except KeyError as error:
         raise InputError(f"{path} should hold one array, or one named 'features'.") from error
-    except (OSError, ValueError, EOFError, BadZipFile) as error:
+    except (OSError, ValueError, EOFError, MemoryError, BadZipFile) as error:
         raise InputError(
             f"{path} is not a whole array of plain numbers. Pickled objects are never loaded. "
             "Save it again with numpy.save."

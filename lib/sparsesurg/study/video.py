@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from sparsesurg.errors import InputError
+from sparsesurg.limits import measure
 from sparsesurg.study.container import INSTANT, Container
 from sparsesurg.study.vectors import ARRAYS, read_vectors
 
@@ -59,8 +60,9 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
     """An image file, whose faults are reported under its name."""
     try:
         with Image.open(path) as image:
+            measure(path, *image.size)
             yield image
-    except OSError as error:
+    except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is not a readable image ({error}). Replace it.") from error
 
 

@@ -1,0 +1,21 @@
+"""`sparsesurg run`."""
+
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from sparsesurg.pipeline.cluster import Cluster
+from sparsesurg.pipeline.outputs import claim, summary
+from sparsesurg.pipeline.runner import execute, resolve
+from sparsesurg.pipeline.settings import assignments
+
+
+def main(options: Namespace) -> None:
+    """Execute one notebook, here or on a cluster."""
+    notebook = Path(options.notebook).stem
+    given = assignments("--set", options.set) | {"study": options.study, "out": options.out}
+    settings = resolve(notebook, options.profile, options.params, given)
+    cluster = Cluster.chosen(options, claim(notebook, settings))
+    cluster.encode([settings] * (notebook != "report"))
+    cluster.do([partial(execute, notebook, options.profile, options.params, given)])
+    print(summary(Path(options.out).expanduser()))

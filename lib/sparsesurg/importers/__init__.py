@@ -1,0 +1,1 @@
+"""Public data sets, each translated into a study folder."""
