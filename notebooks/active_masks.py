@@ -148,7 +148,7 @@ if run.trains and not splits[-1].train:
     )
 
 folder, human = defaults.state(run.name, state), annotator == "human" and run.trains
-asked = read_rounds(run.study, folder) if human else []
+asked = read_rounds(run.study, folder)[:rounds] if human else []
 if asked and asked[-1].waiting(run.study) and not partial:
     run.skip(instructions(run.study, folder, asked[-1]), "waiting")
 logs = [folder / FILE] * (human and (folder / FILE).is_file())

@@ -19,7 +19,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import chain, compress
 
 import numpy as np
@@ -29,7 +29,7 @@ from IPython.display import display
 from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
-from torch.nn.functional import cross_entropy, dropout, pad, smooth_l1_loss
+from torch.nn.functional import cross_entropy, pad, smooth_l1_loss
 from torch.nn.utils.rnn import pad_sequence
 
 from sparsesurg import defaults
@@ -584,7 +584,9 @@ def viewer(video: Video) -> object:
 results, tested = {}, [video for video in filled if video in scored and video.patient not in met]
 viewed = sorted(tested or filled, key=lambda video: -len(masks[video]))[:1]
 for video in progress(
-    sorted(filled if predict_all else tested, key=lambda v: v.patient), "fill videos"
+    sorted(filled if predict_all else tested, key=lambda v: v.patient),
+    "fill videos",
+    hidden=not filled,
 ):
     specialist(video.patient)
     if video in tested:
@@ -790,9 +792,6 @@ run.lap("regions")
 # A multiscale vision transformer reads a short clip. Its class token feeds the phase, the step and
 # a countdown to each class: $r_j = \min(h, \text{time until } j \text{ is next active})$. For
 # instruments and actions, each region's embedding attends to all of the clip's tokens.
-#
-# > **Our choice.** With a handful of patients and no Kinetics weights, the `small` network would
-# > learn who the patient is. So it reads each patch relative to the video's average so far.
 
 
 # %%
@@ -825,10 +824,7 @@ class SurgMINT(nn.Module):
             self.heads[task] = RegionHead(width, size) if task in REGIONAL else linear
 
     def tokens(self, batch: Sequence[tuple[Video, int]], ahead: float) -> Tensor:
-        clips = torch.stack([clip(video, i, ahead) for video, i in batch])
-        if video_model == "small":  # whole features are dropped, so none can name a patient
-            clips = clips * dropout(torch.ones_like(clips[:, :1, :, :1, :1]), 0.3, self.training)
-        return self.backbone(clips)
+        return self.backbone(torch.stack([clip(video, i, ahead) for video, i in batch]))
 
     def forward(self, batch: Sequence[tuple[Video, int]], regions: Sequence[Tensor]) -> dict:
         """Each head's logits, for (video, position in its frames) pairs."""
@@ -839,23 +835,14 @@ class SurgMINT(nn.Module):
         }
 
 
-@cache
-def usual(video: Video) -> Tensor:
-    """(T, D, 1, 1): the average patch of the video so far, which is mostly its patient's look."""
-    batches = np.array_split(frames[video], 1 + len(frames[video]) // 64)
-    sums = torch.cat([read("small", video, b).mean((2, 3), True) for b in batches]).cumsum(0)
-    return sums / torch.arange(2, len(sums) + 2).to(sums)[:, None, None, None]
-
-
 def clip(video: Video, i: int, ahead: float) -> Tensor:
     """The sampled frames last seen at the clip's moments, which end `ahead` seconds after i."""
     ticks = times[video][i] + ahead + clip_stride * np.arange(1 - clip_frames, 1)
     seen = (times[video].searchsorted(ticks + 1e-3) - 1).clip(0)
-    return read(video_model, video, frames[video][seen]) - (usual(video)[i] if relative else 0)
+    return read(video_model, video, frames[video][seen])
 
 
 lookahead = 0 if causal else clip_stride * ((clip_frames - 1) // 2)
-relative = run.model.shaped_by("relative", video_model == "small")
 lengths = [video.times[-1] for video in teachers["anticipation"]] or [0]
 horizon = run.model.recall("horizon", horizon or max(1.0, round(float(np.median(lengths)) / 8)))
 truth["anticipation"] = {
@@ -1218,6 +1205,8 @@ run.lap("films")
 #   3 are our reading. Its heads and Mask2Former settings are taken to be those of TAPIS, its base.
 # - Its clips are centred, so its anticipation sees seven seconds ahead. Ours are causal by default.
 # - `laptop` uses DIS for RAFT, and small Mask2Former and MViT networks on frozen patch features.
+# - With a handful of operations and no Kinetics weights, the phase head can lose to the position in
+#   the video: a clip of a few seconds shows tissue that differs more by patient than by phase.
 # - Its networks' pictures are not augmented here, and the schedules count steps, not epochs.
 #
 # To try next: the paper's comparison, which `make experiments` runs: `learn=phase` and the other

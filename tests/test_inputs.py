@@ -54,6 +54,12 @@ def test_any_timeline_reads_alike_in_any_dialect_and_layout(folder, seed):
     assert labels.timeline(study, video, "phase", video.frames).tolist() == truth.tolist()
 
 
+@pytest.mark.parametrize("rows", ["0.5;A\n1,200;B", "0,5;A\n1.200;B"])
+def test_a_mark_that_is_not_the_columns_decimal_one_is_not_guessed_at(folder, rows):
+    with pytest.raises(InputError, match=r"line 3: time .* thousands separator"):
+        checked_study(folder.write("phases/a.csv", f"time;phase\n{rows}").root)
+
+
 def test_no_name_becomes_a_formula():
     table = pd.DataFrame({"@a": ["=cmd()", "+1", "ok", None], "n": [-1.5, 0, 1, 2]})
     assert csv_text(table).splitlines()[:3] == ["'@a,n", "'=cmd(),-1.5", "'+1,0.0"]

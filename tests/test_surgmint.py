@@ -64,7 +64,7 @@ def test_boxes_alone_teach_the_region_heads_and_causal_clips_end_at_their_frame(
     assert notebook.anticipated == "phase"
     assert {own.weight for own in notebook.matched.values()} == {1, 0.03}
     video, asked = notebook.videos[0], []
-    notebook.relative, notebook.read = False, lambda model, video, frames: asked.append(frames) or 0
+    notebook.read = lambda model, video, frames: asked.append(frames)
     for ahead in (notebook.lookahead, 7):
         notebook.clip(video, 8, ahead)
     assert [video.time_of(frames).tolist() for frames in asked] == [[2, 4, 6, 8], [9, 11, 13, 15]]

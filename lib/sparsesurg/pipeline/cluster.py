@@ -4,8 +4,11 @@ All the work is resumable, so a job that is requeued or run again only does what
 """
 
 import os
+import subprocess
+import time
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -115,24 +118,38 @@ class Cluster:
         return [pool.submit(Job(tasks[n::count], place)) for n, place in enumerate(places)]
 
     def _wait(self, jobs: list) -> None:
-        from submitit.core.utils import FailedJobError, UncompletedJobError
-
         print(f"Waiting for {len(jobs)} jobs, from {jobs[0].job_id}. Logs: {self.logs}", flush=True)
         faults = []
         try:
             for job in jobs:
-                try:
-                    faults.append(job.result())
-                except (FailedJobError, UncompletedJobError):
-                    faults.append(
-                        f"Job {job.job_id} failed or was cancelled: see {job.paths.stderr}."
-                    )
+                while self._alive(job):  # a result so far may be that of a try that was requeued
+                    time.sleep(5 if self.executor == "slurm" else 0.5)
+                faults.append(_outcome(job))
         except KeyboardInterrupt:
             for job in jobs:
                 job.cancel(check=False)
             raise
         if faults := list(filter(None, dict.fromkeys(faults))):
             raise InputError("\n".join([*faults, "Run the same command again to do what is left."]))
+
+    def _alive(self, job: Any) -> bool:
+        """submitit asks sacct, which a Slurm without accounting lacks, so this asks squeue."""
+        if self.executor != "slurm":
+            return not job.done()
+        asked = subprocess.run(["squeue", "-h", "-j", job.job_id], capture_output=True, text=True)
+        return bool(asked.stdout.strip()) or (
+            asked.returncode > 0 and "Invalid job" not in asked.stderr
+        )
+
+
+def _outcome(job: Any) -> str:
+    """What went wrong, if anything."""
+    from submitit.core.utils import UncompletedJobError
+
+    if job.paths.result_pickle.exists():
+        with suppress(UncompletedJobError):
+            return job.result()
+    return f"Job {job.job_id} failed or was cancelled: see {job.paths.stderr}."
 
 
 def _gpus() -> list[str]:

@@ -48,10 +48,8 @@ def outlook(study: Study, table: pd.DataFrame) -> list[str]:
     lines = []
     for notebook, (videos, kinds) in needs.items():
         can = table.loc[[video.name for video in videos]].filter(kinds).any(axis=None)
-        lines.append(
-            f"{notebook}: "
-            + ("can run" if can else f"needs a training video with {' or '.join(kinds)}")
-        )
+        lack = f"needs a {'whole ' * (notebook in ('tasot', 'timestamps'))}training video"
+        lines.append(f"{notebook}: " + ("can run" if can else f"{lack} with {' or '.join(kinds)}"))
     for task in ("phase", "step"):
         seen = {c for v in training for c in np.unique(labels.timeline(study, v, task, v.frames))}
         absent = [name for c, name in enumerate(labels.class_names(study, task)) if c not in seen]

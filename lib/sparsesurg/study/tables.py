@@ -18,6 +18,8 @@ from sparsesurg.limits import weigh
 T = TypeVar("T")
 TABLES = {".csv", ".tsv", ".txt", ".xlsx"}
 BLANK = {"", "-", "na", "n/a", "nan", "null", "#n/a"}
+GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+DECIMAL = re.compile(r"\d+([.,])(\d\d?|\d{4,})")  # which can't be that
 MOST_FAULTS = 20  # that are listed for one column
 TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -101,8 +103,11 @@ class Table:
     def _parse(self, name: str, parse: Callable[[str], T]) -> list[T]:
         """Each different cell is parsed once, and each faulty one is told once."""
         cells, values, faults = [row.get(name, "") for row in self.rows], {}, list[str]()
+        marks = {found[1] for cell in set(cells) if (found := DECIMAL.fullmatch(cell))}
         for cell in dict.fromkeys(cells):
             try:
+                if marks and (found := GROUPED.fullmatch(cell)) and found[1] not in marks:
+                    raise ValueError("may have a thousands separator; write the digits alone")
                 values[cell] = parse(cell)
             except ValueError as error:
                 if len(faults) == MOST_FAULTS:
