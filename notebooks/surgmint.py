@@ -1169,7 +1169,12 @@ def scene(video: Video, frame: int, picture: np.ndarray) -> tuple[np.ndarray, li
     lines = [f"{t}: {names[t][own[video]['ours'][i].argmax()]}" for t, own in timelines.items()]
     if "anticipation" in heads:
         wait = waits["paper"][video][i]
-        coming = np.argsort(wait)[1 % len(wait)]  # the soonest is the one that is under way
+        now = (
+            timelines[anticipated][video]["ours"][i].argmax()
+            if anticipated in timelines
+            else wait.argmin()
+        )
+        coming = np.argmin(wait + horizon * (np.arange(len(wait)) == int(now)))
         left = (
             f"{wait[coming]:.0f} s"
             if wait[coming] < 0.9 * horizon

@@ -407,7 +407,7 @@ def train(paper: Paper, known: dict[Video, Tensor], in_turns: bool = False) -> n
 # Run the network $M$ times with dropout on. A frame's guess is its likeliest phase, and its
 # uncertainty is how much that phase's probability varies between the passes:
 #
-# $$\hat y_t = \arg\max_c \, \text{mean}_m \, p^{(m)}_{t,c},
+# $$\hat y_t = \text{argmax}_c \, \text{mean}_m \, p^{(m)}_{t,c},
 #   \qquad u_t = \text{sd}_m \, p^{(m)}_{t, \hat y_t}. \qquad (3)$$
 #
 # Each click then spreads both ways while $\hat y_t$ agrees with it and $u_t < \tau$. In this toy,

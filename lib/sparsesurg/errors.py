@@ -43,4 +43,5 @@ def blaming(item: str) -> Iterator[None]:
         yield
     except (*MISREAD, OSError, BadZipFile, ParseError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(f"{item}: {reason}. Nothing was imported.") from error
+        stop = "" if str(reason).endswith((".", "?")) else "."
+        raise InputError(f"{item}: {reason}{stop} Nothing was imported.") from error

@@ -80,8 +80,8 @@ def _paint(study: Study, video: Video, drawing: Drawing) -> np.ndarray:
     names = mask_classes(study)
     ids, mask = {key(name): i for i, name in names.items()}, np.zeros(video.size, np.uint8)
     for name, where in drawing.shapes(*video.size):
-        if key(name) not in ids:
-            known = suggestion(name, names.values()).rstrip(".")
+        if key(str(name)) not in ids:
+            known = suggestion(str(name), names.values())
             raise ValueError(f"the study has no class '{name}'. {known}")
         mask[where] = ids[key(name)]
     return mask

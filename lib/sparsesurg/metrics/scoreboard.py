@@ -105,7 +105,7 @@ class Scoreboard:
         table = table[table.variant.isin(variants or table.variant)]
         index = ["task", "variant", "method"] if table.variant.any() else ["task", "method"]
         wide = table.pivot_table("value", index, "metric", sort=False)
-        return wide.round(3).rename_axis(columns=None)
+        return wide.round(3).astype(object).where(wide.notna(), "").rename_axis(columns=None)
 
     def verdict(self) -> str:
         """For each task, the methods from best to worst, as a Markdown list."""

@@ -47,7 +47,7 @@ def write_film(path: Path, study: Study, video: Video, paint: Painter) -> None:
                     min(corners[0] + 4, width - font.getlength(words)),
                     min(corners[3], HEIGHT - 16),
                 )
-                pen.text(place, words, colour(index), font, stroke_width=2, stroke_fill="black")
+                pen.text(place, words, "white", font, stroke_width=2, stroke_fill="black")
             pen.text((6, 4), "\n".join(lines), "white", font, stroke_width=2, stroke_fill="black")
             frame = av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = round(1000 * time), Fraction(1, 1000)
