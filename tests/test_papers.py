@@ -82,7 +82,7 @@ def test_start_from_moves_the_earlier_weights(run, first, phantom, tmp_path, nam
     run(name, study=phantom, out=tmp_path, start_from=first(name), seed=1)
     before, after = (load_file(out / "model.safetensors") for out in (first(name), tmp_path))
     assert before.keys() == after.keys()
-    network = {"surgmint": "mvit/"}.get(name, "paper/")
+    network = {"surgmint": "mvit/", "tasot": "paper"}.get(name, "paper/")
     old, new = (
         np.concatenate([t[key].ravel() for key in sorted(t) if network in key and "weight" in key])
         for t in (before, after)
