@@ -951,7 +951,7 @@ run.lap("predict")
 # > **Ours.** The paper judges each clip alone, so its timeline flickers. A recorded operation can
 # > be read whole. We add the evidence of the linear model that `timestamps` uses, and pass the sum
 # > through a hidden Markov model of the training videos' order and durations. That looks at the
-# > future.
+# > future. The linear model judges frames against their own video, so short clips go without it.
 
 
 # %%
@@ -978,7 +978,7 @@ def recognise(task: str, video: Video, workflow: Workflow, reader: Reader) -> di
     """Each method's (T, classes) chances."""
     paper = logits[video][task].softmax(1)
     support = ((paper + 0.01) / (workflow.shares + 0.01)).log()
-    if reader.summed.any() and video.whole:
+    if reader.summed.any() and (video.whole or np.ptp(times[video]) > 4 * horizon):
         support = support / 4 + evidence(reader.points(video), reader.summed, 0.25).cpu() / 2
     support *= min(1, 100 / len(paper))  # neighbouring clips are not independent
     position = workflow.by_position(torch.from_numpy(times[video] / max(times[video][-1], 1)))
