@@ -45,12 +45,20 @@ surgmint:
 # Sections for one study, by its folder's name. They override those above.
 by_study:
   phantom:  # smaller sizes suit its simple scenes, and keep `make` short
+    timestamps:
+      cnn_epochs: 2
     active_masks:
-      focus: 0.15
-      our_steps: 200
+      clip_frames: 8  # its tools change within seconds
+      batch_clips: 2
+      round_epochs: 7
+      crf_size: 64
+      focus: 0.1
+      our_steps: 150
     surgmint:
-      mask_size: 96
+      mask_size: 64
+      fpn_steps: 150
       fill_height: 96
-      detail_steps: 150
-      patient_steps: 10
-      proposer_steps: 300
+      detail_steps: 100
+      patient_steps: 5
+      proposer_steps: 200
+      batch_clips: 8
