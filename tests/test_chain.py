@@ -57,7 +57,7 @@ def test_a_run_leaves_its_scores_beside_a_baseline_and_every_videos_predictions(
     assert record["status"] == "finished"
     assert "synthetic" in record["data"]
     assert TINY[name].items() <= record["settings"].items()
-    assert scores.value.between(0, 1.5).all()
+    assert scores.value.abs().where(scores.variant == "paired", scores.value).between(0, 1.5).all()
     metrics = json.loads((out / "metrics.json").read_text())
     for task, methods in SCORED[name].items():
         assert set(metrics[task]) >= set(methods.split())
