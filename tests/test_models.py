@@ -77,3 +77,13 @@ def test_a_pretrained_mask2former_takes_our_classes_and_an_empty_frame(tmp_path)
     masks, labels = [torch.ones(1, 8, 8), torch.ones(0, 8, 8)], [torch.tensor([1]), torch.arange(0)]
     assert proposer.loss(pictures, masks, labels).isfinite()
     assert [x.shape for x in proposer(pictures, 8)] == [(2, 10), (2, 10, 8, 8), (2, 10, 64)]
+
+
+@pytest.mark.parametrize("architecture", ["resnet50", "inception_v3", "legacy_xception"])
+def test_the_spatial_studys_networks_can_be_fine_tuned(tmp_path, architecture):
+    network = Encoder(save_model(tmp_path, architecture), 96, "cnn")
+    frame, layer = network(255 * torch.rand(2, 96, 96, 3))
+    frame.sum().backward()
+    assert frame.shape == (2, 2048) == layer.shape[::3]
+    assert network.network.num_features == 2048
+    assert next(network.parameters()).grad.abs().sum() > 0
