@@ -29,6 +29,8 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -81,6 +83,7 @@ stages:
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/transport.py
         - lib/sparsesurg/limits.py
+        - lib/sparsesurg/metrics/budgets.py
         - lib/sparsesurg/metrics/clusters.py
         - lib/sparsesurg/metrics/matching.py
         - lib/sparsesurg/metrics/scoreboard.py
@@ -96,6 +99,7 @@ stages:
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
+        - lib/sparsesurg/pipeline/links.py
         - lib/sparsesurg/pipeline/naming.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
@@ -103,6 +107,8 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -131,11 +137,13 @@ stages:
         - runs/${key}/tasot/tasot.ipynb
         - runs/${key}/tasot/run.json
         - runs/${key}/tasot/scores.csv
+        - runs/${key}/tasot/budgets.csv
         - runs/${key}/tasot/predictions
         - runs/${key}/tasot/model.safetensors
         - runs/${key}/tasot/captions
         - runs/${key}/tasot/timelines
         - runs/${key}/tasot/cluster_names.yaml
+        - runs/${key}/tasot/suggestions.csv
       metrics:
         - runs/${key}/tasot/metrics.json
       plots:
@@ -151,8 +159,10 @@ stages:
       cmd: >-
         sparsesurg run timestamps --study "${item}" --out "runs/${key}/timestamps"
         --profile ${profile} --params params.yaml --set "features=runs/${key}/features"
+        --set "discovered=runs/${key}/tasot"
       deps:
         - ${item}
+        - runs/${key}/tasot/suggestions.csv
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/timestamps.py
@@ -166,6 +176,7 @@ stages:
         - lib/sparsesurg/kernels/ordered.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/limits.py
+        - lib/sparsesurg/metrics/budgets.py
         - lib/sparsesurg/metrics/relaxed.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
@@ -182,12 +193,16 @@ stages:
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
+        - lib/sparsesurg/pipeline/links.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
         - lib/sparsesurg/pipeline/progress.py
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/layers.py
+        - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -216,6 +231,7 @@ stages:
         - runs/${key}/timestamps/timestamps.ipynb
         - runs/${key}/timestamps/run.json
         - runs/${key}/timestamps/scores.csv
+        - runs/${key}/timestamps/budgets.csv
         - runs/${key}/timestamps/predictions
         - runs/${key}/timestamps/model.safetensors
         - runs/${key}/timestamps/timelines
@@ -242,6 +258,7 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/active_masks.py
+        - lib/sparsesurg/annotation/carry.py
         - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/annotation/timings.py
         - lib/sparsesurg/commands/run.py
@@ -252,6 +269,7 @@ stages:
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/pieces.py
         - lib/sparsesurg/limits.py
+        - lib/sparsesurg/metrics/budgets.py
         - lib/sparsesurg/metrics/masks.py
         - lib/sparsesurg/metrics/paired.py
         - lib/sparsesurg/metrics/ranking.py
@@ -278,6 +296,8 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/pipeline/training.py
+        - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -305,6 +325,7 @@ stages:
         - runs/${key}/active_masks/active_masks.ipynb
         - runs/${key}/active_masks/run.json
         - runs/${key}/active_masks/scores.csv
+        - runs/${key}/active_masks/budgets.csv
         - runs/${key}/active_masks/predictions
         - runs/${key}/active_masks/model.safetensors
         - runs/${key}/active_masks/effort
@@ -323,8 +344,10 @@ stages:
       cmd: >-
         sparsesurg run surgmint --study "${item}" --out "runs/${key}/surgmint"
         --profile ${profile} --params params.yaml --set "features=runs/${key}/features"
+        --set "timelines=runs/${key}/timestamps"
       deps:
         - ${item}
+        - runs/${key}/timestamps/timelines
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/surgmint.py
@@ -340,6 +363,7 @@ stages:
         - lib/sparsesurg/kernels/warp.py
         - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/anticipation.py
+        - lib/sparsesurg/metrics/budgets.py
         - lib/sparsesurg/metrics/detection.py
         - lib/sparsesurg/metrics/masks.py
         - lib/sparsesurg/metrics/ranking.py
@@ -362,6 +386,7 @@ stages:
         - lib/sparsesurg/pipeline/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
+        - lib/sparsesurg/pipeline/links.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
         - lib/sparsesurg/pipeline/progress.py
@@ -369,6 +394,9 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/pipeline/training.py
+        - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/layers.py
+        - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -400,6 +428,7 @@ stages:
         - runs/${key}/surgmint/surgmint.ipynb
         - runs/${key}/surgmint/run.json
         - runs/${key}/surgmint/scores.csv
+        - runs/${key}/surgmint/budgets.csv
         - runs/${key}/surgmint/predictions
         - runs/${key}/surgmint/model.safetensors
         - runs/${key}/surgmint/exports
@@ -422,12 +451,16 @@ stages:
         - runs/${key}/features/features.ipynb
         - runs/${key}/tasot/tasot.ipynb
         - runs/${key}/tasot/scores.csv
+        - runs/${key}/tasot/budgets.csv
         - runs/${key}/timestamps/timestamps.ipynb
         - runs/${key}/timestamps/scores.csv
+        - runs/${key}/timestamps/budgets.csv
         - runs/${key}/active_masks/active_masks.ipynb
         - runs/${key}/active_masks/scores.csv
+        - runs/${key}/active_masks/budgets.csv
         - runs/${key}/surgmint/surgmint.ipynb
         - runs/${key}/surgmint/scores.csv
+        - runs/${key}/surgmint/budgets.csv
         - notebooks/report.py
         - lib/sparsesurg/commands/run.py
         - lib/sparsesurg/defaults.py
@@ -435,6 +468,7 @@ stages:
         - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/limits.py
+        - lib/sparsesurg/metrics/budgets.py
         - lib/sparsesurg/metrics/scoreboard.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/weights.py
@@ -448,6 +482,8 @@ stages:
         - lib/sparsesurg/pipeline/run.py
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
+        - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
@@ -462,6 +498,7 @@ stages:
         - lib/sparsesurg/study/vectors.py
         - lib/sparsesurg/study/video.py
         - lib/sparsesurg/views/charts.py
+        - lib/sparsesurg/views/effort.py
         - lib/sparsesurg/views/report.py
         - lib/sparsesurg/views/theme.py
       outs:

@@ -16,13 +16,16 @@
 # (IPCAI 2026). With features cached, expect three to ten minutes on two CPU cores.
 
 # %%
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache
+from functools import partial as bound  # `partial` is one of the settings
 from itertools import chain, groupby
-from operator import itemgetter
+from operator import call, itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +42,7 @@ from torch.nn.functional import (
 )
 
 from sparsesurg import defaults
+from sparsesurg.annotation.carry import carry, grey
 from sparsesurg.annotation.rounds import instructions, open_round, private_folder, read_rounds
 from sparsesurg.annotation.timings import FILE, compare_workflows, read_timings
 from sparsesurg.files import csv_text, save
@@ -47,17 +51,20 @@ from sparsesurg.kernels.pieces import elect, pieces, rim
 from sparsesurg.metrics.masks import among, mask_scores
 from sparsesurg.metrics.paired import paired_difference
 from sparsesurg.metrics.ranking import frame_map
+from sparsesurg.metrics.scoreboard import Scores
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.fovea import Fovea
 from sparsesurg.models.sam import Redrawer
 from sparsesurg.models.tools import Namer, Outliner
 from sparsesurg.pipeline.cache import content_key, digest, video_key
-from sparsesurg.pipeline.device import batch_for, mixed_precision
+from sparsesurg.pipeline.device import batch_for
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.resume import resume, suspend
 from sparsesurg.pipeline.settings import Annotator, Count, Positive, Selection, Share, Weight, Whole
 from sparsesurg.pipeline.training import descend
+from sparsesurg.speed.gpu import mixed_precision, prefetched
+from sparsesurg.speed.threads import side_by_side
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.clips import Clip, cut_clips
 from sparsesurg.study.labels import class_names, in_body
@@ -120,14 +127,15 @@ crf_edge_weight: Weight = 10
 
 # Ours
 our_steps: Count = 400
-our_frames: Count = 160  # the most corrected frames that get a second look
+our_frames: Count = 480  # the most corrected frames that get a second look
 focus: Share = 0.25  # of a frame, which gets that look
 sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to redraw the masks; seconds a frame on a CPU
+budgets: bool = True  # also learn from fewer and from more masks, for the report
 
 # %% [markdown]
 # ## The clips
 #
-# Videos are cut into clips of at most 29 frames and 29 seconds. At first, all that the network
+# Videos are cut into clips of at most `clip_frames` sampled frames. At first, all that the network
 # knows of a clip is which tools appear anywhere in it.
 
 # %%
@@ -179,8 +187,9 @@ if trainings[-1]:
 # $$A_c(t, x) = \sum_d w_{cd} Z_d(t, x), \qquad
 #   z_c = b_c + \text{top}_t \, \text{top}_x \, A_c(t, x). \qquad (1)$$
 #
-# > **Our choice.** The paper doesn't say how it pools. Here "top" is the mean of the largest 5% of
-# > the patches, then of the largest half of the frames, because a tool fills little of a clip.
+# > **Our choice.** The paper doesn't say how it pools. Here "top" is the mean of the largest
+# > `top_space` of the patches, then of the largest `top_time` of the frames, because a tool fills
+# > little of a clip.
 
 
 # %%
@@ -221,14 +230,14 @@ def bce(logits: Tensor, targets: Tensor) -> Tensor:
     return total / known.sum().clamp(min=1)
 
 
-def dual_loss(network: ClipCNN, batch: Sequence[Clip], corrected: Sequence[Clip]) -> Tensor:
-    """Equation 2, averaged over a batch."""
+def dual_loss(network: ClipCNN, batch: dict[Clip, Tensor], corrected: Sequence[Clip]) -> Tensor:
+    """Equation 2, averaged over a batch of clips with their patches."""
     total = 0
-    for clip, maps in zip(batch, network([patches(clip) for clip in batch]), strict=True):
+    for clip, maps in zip(batch, network(list(batch.values())), strict=True):
         maps = maps + network.bias[:, None, None]
-        total += bce(pool(maps), torch.from_numpy(clip.tools).to(maps))
+        total += bce(pool(maps), run.send(clip.tools).float())
         if clip in corrected:
-            total += alpha * grid**2 * bce(maps[clip.masked], correction(clip, grid))
+            total += alpha * grid**2 * bce(maps[run.send(clip.masked)], correction(clip))
     return total / len(batch)
 
 
@@ -264,23 +273,26 @@ def stored_mask(video: Video, frame: int) -> np.ndarray:
     return read_mask(run.study, video, masks[video][frame])
 
 
+def cover_of(video: Video, mask: np.ndarray, side: int) -> Tensor:
+    """(C, side, side): the share of each cell that a tool covers; −1 if unknown."""
+    planes = np.float32(mask[..., None] == [*ids, IGNORE])
+    cover = run.send(find_crop(video).cut(planes, side)).movedim(-1, 0)
+    return cover[:-1].masked_fill(cover[-1:] > 0.5, -1)
+
+
 @cache
-def correction(clip: Clip, side: int) -> Tensor:
-    """(masked frames, C, side, side): the share of each cell that a tool covers; −1 if unknown."""
-    crop, covers = find_crop(clip.video), []
-    for frame in clip.frames[clip.masked]:
-        planes = stored_mask(clip.video, frame)[..., None] == [*ids, IGNORE]
-        covers.append(crop.cut(planes.astype(np.float32), side))
-    cover = torch.from_numpy(np.stack(covers)).to(run.device).movedim(-1, 1)
-    return cover[:, :-1].masked_fill(cover[:, -1:] > 0.5, -1)
+def correction(clip: Clip) -> Tensor:
+    """M, for the clip's masked frames."""
+    drawn = (stored_mask(clip.video, frame) for frame in clip.frames[clip.masked])
+    return torch.stack([cover_of(clip.video, mask, grid) for mask in drawn])
 
 
 # %% [markdown]
 # ### The loop
 #
-# Eleven epochs on presence alone, then a round of corrections every ten. The baseline, `weak_only`,
-# trains just as long on the same batches and never gets a mask. The `control` has all of the same
-# masks from the start, so only their timing differs.
+# First come `first_epochs` on presence alone, then a round of corrections every `round_epochs`. The
+# baseline, `weak_only`, trains just as long on the same batches and never gets a mask. The
+# `control` has all of the same masks from the start, so only their timing differs.
 
 
 # %%
@@ -294,6 +306,10 @@ def epoch(training: Sequence[Clip], rng: np.random.Generator) -> Iterator[list[C
             return
 
 
+def loaded(batch: Sequence[Clip]) -> dict[Clip, Tensor]:
+    return {clip: patches(clip) for clip in batch}
+
+
 @dataclass
 class Learner:
     network: ClipCNN
@@ -305,11 +321,11 @@ class Learner:
 
     def train(self, training: Sequence[Clip], corrected: Sequence[Clip], number: int) -> None:
         rng = np.random.default_rng([seed, number])  # so a round is the same whenever it is run
-        for _ in range(round_epochs if number else first_epochs):
-            for batch in epoch(training, rng):
-                self.optimiser.zero_grad()
-                dual_loss(self.network.train(), batch, corrected).backward()
-                self.optimiser.step()
+        epochs = [epoch(training, rng) for _ in range(round_epochs if number else first_epochs)]
+        for batch in prefetched(loaded, chain(*epochs), run.device, threads=4):
+            self.optimiser.zero_grad()
+            dual_loss(self.network.train(), batch, corrected).backward()
+            self.optimiser.step()
 
 
 # %% [markdown]
@@ -339,24 +355,19 @@ def active_learning(training: Sequence[Clip], plan: list[list[Clip]]) -> dict[st
         for m in methods
     }
     states = {method: (one.network, one.optimiser) for method, one in learners.items()}
-    weak, paper = learners["weak_only"], learners["paper"]
+    pair = {method: states[method] for method in methods[:2]}
     for number in progress(range(len(plan) + 1), "paper: rounds") if training else ():
-        corrected = [clip for own in plan[:number] for clip in own]
-        path, pair = (
-            human and saved_as(training, corrected, number),
-            {m: states[m] for m in methods[:2]},
-        )
-        if not (path and resume(path, pair)):
-            paper.train(training, corrected, number)
-            if corrected or start_from:
-                weak.train(training, [], number)
-            else:  # so far the two are one
-                weak.network.load_state_dict(paper.network.state_dict())
-                weak.optimiser.load_state_dict(deepcopy(paper.optimiser.state_dict()))
-            if path:
-                suspend(path, pair)
-        if "control" in learners:
-            learners["control"].train(training, [clip for own in plan for clip in own], number)
+        corrected = [*chain(*plan[:number])]
+        given = {"weak_only": [], "paper": corrected, "control": [*chain(*plan)]}
+        path = human and saved_as(training, corrected, number)
+        resumed = path and resume(path, pair)
+        jobs = [
+            bound(learners[method].train, training, given[method], number)
+            for method in methods[2 if resumed else 0 :]
+        ]
+        list(side_by_side(call, jobs, len(jobs)))
+        if path and not resumed:
+            suspend(path, pair)
         for learner in learners.values():
             learner.after.append(deepcopy(learner.network))
     return learners
@@ -383,7 +394,7 @@ def enlarge(maps: Tensor, side: int) -> Tensor:
 def squares(video: Video, chosen: Sequence[int], side: int) -> Tensor:
     """(N, side, side, 3): these frames, cropped as the encoder saw them."""
     cut = [find_crop(video).cut(picture, side) for picture in video.read(chosen)]
-    return torch.from_numpy(np.stack(cut)).to(run.device)
+    return run.send(np.stack(cut))
 
 
 @torch.no_grad()
@@ -469,14 +480,13 @@ def some_frames(among: Sequence[Clip], count: int, busy: bool = False) -> list[F
 
 def grids(chosen: Sequence[Frame]) -> Tensor:
     """(N, h, h, D): their patch features."""
-    return torch.cat(
-        [run.features.patches(c.video, c.frames[[i]]).movedim(1, -1) for c, i in chosen]
-    )
+    each = (run.features.patches(clip.video, clip.frames[[i]]) for clip, i in chosen)
+    return torch.cat([one.movedim(1, -1) for one in each])
 
 
 def shown(chosen: Sequence[Frame]) -> Tensor:
     """(N, C): their tools."""
-    return torch.from_numpy(np.stack([clip.presence[i] for clip, i in chosen])).to(run.device)
+    return run.send(np.stack([clip.presence[i] for clip, i in chosen]))
 
 
 def ridge(covariance: Tensor, amount: float) -> Tensor:
@@ -507,9 +517,10 @@ def find_instruments(probe: nn.Linear, chosen: Sequence[Frame]) -> None:
 # ### A second look
 #
 # A patch is wider than a thin instrument, and its feature spills into its neighbours. So the
-# encoder looks again at twice the resolution, but only at the quarter of the frame that the probe
-# likes best, which costs no more than the first look. The same self-training gives a probe for
-# these finer patches, and the CRF moves its outline onto the picture's edges.
+# encoder looks again at twice the resolution, but only at the share `focus` of the frame that the
+# probe likes best. A quarter costs no more than the first look.
+# The same self-training gives a probe for these finer patches, and the CRF moves its outline onto
+# the picture's edges.
 
 
 # %%
@@ -520,20 +531,17 @@ def look(model: "Ours", clip: Clip, at: np.ndarray) -> tuple[Tensor, Tensor, Ten
     """Of some of a clip's frames: (N, h, h, D) and (N, 2h, 2h, D) patches, and small pictures."""
     coarse = run.features.patches(clip.video, clip.frames[at]).movedim(1, -1)
     pictures = squares(clip.video, clip.frames[at], 2 * image_size)
-    with torch.no_grad(), mixed_precision(run.device):
-        pairs = zip(
-            pictures.split(batch_for(run.device)), coarse.split(batch_for(run.device)), strict=True
-        )
-        fine = torch.cat([fovea(picture, model.coarse(x)[..., 0]).half() for picture, x in pairs])
+    interest, size = model.coarse(coarse)[..., 0].detach(), batch_for(run.device)
+    with mixed_precision(run.device, frozen=True):
+        fine = list(map(fovea, pictures.split(size), interest.split(size)))
     small = adaptive_avg_pool2d(pictures.movedim(-1, 1).float(), SIDE).movedim(1, -1)
-    return coarse, fine, small
+    return coarse, torch.cat(fine).half(), small
 
 
 def look_at(model: "Ours", chosen: Sequence[Frame]) -> tuple[Tensor, ...]:
     """The same, for frames that are sorted by clip and position."""
-    seen = [
-        look(model, c, np.array([i for _, i in own])) for c, own in groupby(chosen, itemgetter(0))
-    ]
+    groups = [(c, np.array([i for _, i in own])) for c, own in groupby(chosen, itemgetter(0))]
+    seen = side_by_side(lambda group: look(model, *group), groups)
     return tuple(map(torch.cat, zip(*seen, strict=True)))
 
 
@@ -560,28 +568,22 @@ def sharpen(model: "Ours", coarse: Tensor, fine: Tensor) -> None:
 
 
 # %%
-def outline_loss(outliner: Outliner, lessons: Sequence[Tensor]) -> Tensor:
-    """Cross-entropy and Dice on a batch that is turned, mirrored and tinted at random."""
-    rows, turns, mirror = (
-        run.rng.choice(len(lessons[0]), 8),
-        run.rng.integers(4),
-        run.rng.integers(2),
-    )
-    turned = (part[rows].rot90(turns, (1, 2)).flip([1] * mirror).float() for part in lessons)
-    coarse, fine, pictures, target = turned
-    tint = (0.25 * torch.randn(8, 1, 1, 1) + 0.06 * torch.randn(8, 1, 1, 3)).exp().to(run.device)
-    rough, logits = outliner(coarse, fine, (pictures * tint).clamp(max=255))
+def turned(lessons: Sequence[Tensor], _: float) -> list[Tensor]:
+    """A random batch, turned and mirrored at random."""
+    rows, (turns, mirror) = run.send(run.rng.choice(len(lessons[0]), 8)), run.rng.integers([4, 2])
+    return [part[rows].rot90(turns, (1, 2)).flip([1] * mirror).float() for part in lessons]
+
+
+def outline_loss(outliner: Outliner, *batch: Tensor) -> Tensor:
+    """Cross-entropy and Dice, with the pictures tinted at random."""
+    coarse, fine, pictures, target = batch
+    light, hue = (torch.randn_like(pictures[:, :1, :1, :n]) for n in (1, 3))
+    tinted = (pictures * (0.25 * light + 0.06 * hue).exp()).clamp(max=255)
+    rough, logits = outliner(coarse, fine, tinted)
     chances, true = logits.sigmoid() * (target >= 0), target.clamp(min=0)
     dice = (2 * (chances * true).sum((1, 2)) + 10) / ((chances + true).sum((1, 2)) + 10)
-    cells = adaptive_avg_pool2d(true, 2 * grid).where(
-        adaptive_avg_pool2d(target - true, 2 * grid) == 0, -1
-    )
-    return 3 * bce(logits, target) + (1 - dice).mean() + bce(rough, cells)
-
-
-def covered(clip: Clip, position: int) -> Tensor:
-    """(S, S): how much of each pixel any tool covers; −1 if unknown."""
-    return correction(clip, SIDE)[clip.masked.searchsorted(position)].sum(0).clamp(-1, 1)
+    cells, unknown = (adaptive_avg_pool2d(x, 2 * grid) for x in (true, target - true))
+    return 3 * bce(logits, target) + (1 - dice).mean() + bce(rough, cells.where(unknown == 0, -1))
 
 
 # %% [markdown]
@@ -609,9 +611,9 @@ def named(g: Tensor, log_p: Tensor) -> Tensor:
     return (g[..., None] * log_p.exp()).topk(3, 1).values.mean(1).clamp(1e-4, 1 - 1e-4)
 
 
-def naming_loss(model: "Ours", batch: Sequence[Frame]) -> Tensor:
+def naming_loss(model: "Ours", coarse: Tensor, y: Tensor) -> Tensor:
     """Equation 5."""
-    (_, g, log_p), y = ask(model, grids(batch)), shown(batch)
+    _, g, log_p = ask(model, coarse)
     allowed = (log_p.exp() * (y == 1)[:, None]).sum(-1) + 0.02
     found = binary_cross_entropy(named(g, log_p), (y == 1).float(), (y >= 0).float())
     return 3 * found - (g * allowed.log()).sum() / (2 * g.sum())
@@ -664,23 +666,32 @@ def learn_from_presence(training: Sequence[Clip]) -> Ours:
         if not run.model.holds("instruments"):  # a probe must stay as its networks know it
             find_instruments(model.coarse, some_frames(training, 6 * our_steps))
             sharpen(model, *look_at(model, in_order(busy[: 1 + our_steps // 6]))[:2])
-        batches = (busy[i : i + 32] for i in range(0, len(busy), 32))
-        descend(model.namer, lambda _: naming_loss(model, next(batches)), our_steps, 3e-3, "namer")
+        run.lap("ours")
+        batches = ((grids(own), shown(own)) for own in zip(*[iter(busy)] * 32, strict=True))
+        loss = bound(naming_loss, model)
+        descend(model.namer, lambda _: next(batches), loss, our_steps, 3e-3, "namer")
+        run.lap("namer")
     return model
 
 
-def learn_from_masks(model: Ours, corrected: Sequence[Clip]) -> None:
-    drawn = [(clip, i) for clip in corrected for i in clip.masked]
+Lessons = dict[Frame, Callable[[], np.ndarray]]  # how to get each frame's mask
+
+
+def masks_in(corrected: Sequence[Clip]) -> Lessons:
+    return {(c, i): bound(stored_mask, c.video, c.frames[i]) for c in corrected for i in c.masked}
+
+
+def learn_from_masks(model: Ours, lessons: Lessons, lap: str = "") -> int:
+    """Fit the outliner, and say on how many frames."""
+    drawn, outliner = list(lessons), model.outliner
     if chosen := in_order([drawn[i] for i in run.rng.permutation(len(drawn))[:our_frames]]):
-        lessons = (*look_at(model, chosen), torch.stack([covered(*frame) for frame in chosen]))
-        descend(
-            model.outliner,
-            lambda _: outline_loss(model.outliner, lessons),
-            our_steps,
-            6e-3,
-            "outliner",
-        )
+        covers = [cover_of(clip.video, lessons[clip, i](), SIDE).sum(0) for clip, i in chosen]
+        batch = bound(turned, (*look_at(model, chosen), torch.stack(covers).clamp(-1, 1)))
+        run.lap(lap or "ours")
+        descend(outliner, batch, bound(outline_loss, outliner), our_steps, 6e-3, "outliner")
+        run.lap(lap or "outliner")
         model.corrected.fill_(True)
+    return len(chosen)
 
 
 def in_order(chosen: Sequence[Frame]) -> list[Frame]:
@@ -713,16 +724,18 @@ def votes(model: Ours, clip: Clip) -> tuple[Tensor, Tensor]:
     best, g, log_p = ask(model, patches(clip).movedim(1, -1))
     present = named(g, log_p)
     said = g[..., None] * (log_p.clamp(min=-5) + (present.mean(0) + 0.02).log() + 9)
-    maps = said.new_zeros(len(best), grid**2, len(tools)).scatter(
-        1, best[..., None].expand_as(said), said
-    )
+    maps = said.new_zeros(len(best), grid**2, len(tools))
+    maps.scatter_(1, best[..., None].expand_as(said), said)
     return top(present, 0.25, 0), maps.mT.unflatten(2, (grid, grid))
 
 
 @torch.no_grad()
-def our_chances(model: Ours, clip: Clip, seen: Sequence[Tensor]) -> Iterator[Tensor]:
-    """Each frame's (C, S, S) chances, given `look` at the whole clip."""
-    for maps, *frame in zip(enlarge(votes(model, clip)[1], SIDE).cpu().numpy(), *seen, strict=True):
+def our_chances(
+    model: Ours, clip: Clip, seen: Sequence[Tensor], at: np.ndarray
+) -> Iterator[Tensor]:
+    """The (C, S, S) chances at some positions, given `look` at the whole clip."""
+    voted = enlarge(votes(model, clip)[1], SIDE).cpu().numpy()
+    for maps, *frame in ([part[i] for part in (voted, *seen)] for i in at):
         logits, edge = outline(model, *frame), rim(frame[-1].cpu().numpy())
         owners = np.full((SIDE, SIDE), -1)
         for piece in pieces(logits.cpu().numpy() > 0):
@@ -750,32 +763,35 @@ def choose(method: str, model: Ours, training: Sequence[Clip], count: int) -> li
 def plan_for(method: str, model: Ours, training: Sequence[Clip]) -> list[list[Clip]]:
     """Each round's corrected clips."""
     if human:
+        drawn = [{(video, n) for video, own in one.clips for n in own} for one in asked]
         return [
-            [
-                c
-                for c in training
-                for v, own in one.clips
-                if c.video == v and np.isin(c.frames[c.masked], own).any()
-            ]
-            for one in asked
+            [c for c in training if any((c.video, n) in own for n in c.frames[c.masked])]
+            for own in drawn
         ]
     chosen = choose(method, model, training, rounds * clips_per_round) if rounds else []
     return [chosen[n * clips_per_round :][:clips_per_round] for n in range(rounds * bool(training))]
 
 
-def learn(training: Sequence[Clip]) -> tuple[dict[str, Learner], Ours, dict[str, list]]:
+class Learned(NamedTuple):
+    learners: dict[str, Learner]
+    model: Ours
+    plans: dict[str, list[list[Clip]]]
+    uncorrected: Ours  # as it was before it saw a mask
+    used: int  # masks
+
+
+def learn(training: Sequence[Clip]) -> Learned:
     run.reseed()  # a fold is the same whichever others came before it
     model = learn_from_presence(training)
     plans = {method: plan_for(method, model, training) for method in ("paper", "ours")}
-    ours = [c for c in training if len(c.masked)] if human else [*chain(*plans["ours"])]
-    learn_from_masks(model, ours)
-    run.lap("ours")
+    uncorrected = deepcopy(model)
+    used = learn_from_masks(model, masks_in(training if human else [*chain(*plans["ours"])]))
     learners = active_learning(training, plans["paper"])
     run.lap("paper")
-    return learners, model, plans
+    return Learned(learners, model, plans, uncorrected, used)
 
 
-final = learners, model, plans = learn(trainings[-1])
+final = learners, model, plans, *_ = learn(trainings[-1])
 
 # %% [markdown]
 # If a person has more rounds to go, the notebook exports the next clips with the masks that `ours`
@@ -788,21 +804,17 @@ redrawer = Redrawer(sam, run.device) if sam else None
 
 def our_masks(model: Ours, clip: Clip, seen: Sequence[Tensor]) -> Iterator[np.ndarray]:
     pictures = squares(clip.video, clip.frames, 2 * image_size) if sam else seen[-1]
-    for picture, chances in zip(pictures, our_chances(model, clip, seen), strict=True):
-        yield to_mask(
-            clip.video, redrawer.redraw(picture.movedim(-1, 0), chances) if sam else chances
-        )
+    for picture, chances in zip(pictures, our_chances(model, clip, seen, whole(clip)), strict=True):
+        redrawn = redrawer.redraw(picture.movedim(-1, 0), chances) if sam else chances
+        yield to_mask(clip.video, redrawn)
 
 
 def whole(clip: Clip) -> np.ndarray:
     return np.arange(len(clip.frames))
 
 
-if (
-    human
-    and len(asked) < rounds
-    and (chosen := choose("ours", model, trainings[-1], clips_per_round))
-):
+more_to_go = human and len(asked) < rounds
+if more_to_go and (chosen := choose("ours", model, trainings[-1], clips_per_round)):
     guesses = chain(*(our_masks(model, clip, look(model, clip, whole(clip))) for clip in chosen))
     wanted = [(clip.video, clip.frames.tolist()) for clip in chosen]
     current = open_round(folder, len(asked) + 1, wanted, guesses, legend)
@@ -819,6 +831,49 @@ if run.trains or run.model.holds("instruments"):
     earlier = None
 
 # %% [markdown]
+# ### What does a mask buy?
+#
+# For the report's first page, `ours` also learns from other budgets: no mask, all that the training
+# clips have, and one key frame from the middle of each clip. Those keys are used once alone, and
+# once **carried** through their clips by optical flow, as the `c` key does in `annotate`.
+
+
+# %%
+def carried(clip: Clip, key: int, position: int) -> np.ndarray:
+    """The key's mask, moved to another of its clip's frames."""
+    mask, numbers = stored_mask(clip.video, clip.frames[key]), clip.frames[sorted([key, position])]
+    if key == position:
+        return mask
+    greys = [grey(picture) for picture in clip.video.read(numbers)]
+    return next(carry(mask, greys if key < position else greys[::-1]))
+
+
+def rivals_of(fold: Learned, training: Sequence[Clip]) -> dict[str, tuple[int, Ours]]:
+    """Each budget's number of masks, and its model."""
+    keys = {clip: clip.masked[len(clip.masked) // 2] for clip in training if len(clip.masked)}
+    plans = {
+        "presence only": {},
+        "a key frame a clip": {(c, key): bound(carried, c, key, key) for c, key in keys.items()},
+        "key frames, carried": {
+            (c, i): bound(carried, c, key, i) for c, key in keys.items() for i in whole(c)
+        },
+        "all masks": masks_in(training),
+    }
+    rivals = {}
+    for budget, lessons in plans.items():
+        if lessons or not rivals:
+            used = learn_from_masks(model := deepcopy(fold.uncorrected), lessons, "budgets")
+            rivals[budget] = min(used, len(keys)) if "key" in budget else used, model
+    return rivals
+
+
+rivals = {}  # held-out video: budget: (masks, model)
+for split, training, fold in zip(splits, trainings, learned, strict=True):
+    if budgets and training and split.test:
+        run.reseed()
+        rivals |= dict.fromkeys(split.test, rivals_of(fold, training))
+
+# %% [markdown]
 # ## Results
 #
 # Every sampled frame of every video gets a mask from each method. A held-out video's comes from
@@ -826,10 +881,9 @@ if run.trains or run.model.holds("instruments"):
 
 
 # %%
-def masks_of(clip: Clip, learners: dict[str, Learner], model: Ours) -> dict[str, list[np.ndarray]]:
+def masks_of(clip: Clip, fold: Learned, seen: Sequence[Tensor]) -> dict[str, list[np.ndarray]]:
     """Each method's mask for each frame."""
-    seen = look(model, clip, whole(clip))
-    chances = {method: paper_chances(one.network, clip)[1] for method, one in learners.items()}
+    chances = {m: paper_chances(one.network, clip)[1] for m, one in fold.learners.items()}
     if earlier:
         with torch.no_grad():
             maps = earlier([patches(clip)])[0] + earlier.bias[:, None, None]
@@ -837,47 +891,61 @@ def masks_of(clip: Clip, learners: dict[str, Learner], model: Ours) -> dict[str,
         chances["ours"] = enlarge(maps, crf_size).sigmoid() * present
     pictures, found = enlarge(seen[-1].movedim(-1, 1), crf_size), {method: [] for method in chances}
     for picture, raw in zip(pictures, torch.stack([*chances.values()], 1), strict=True):
-        for method, own in zip(
-            chances, refine(raw.flatten(0, 1), picture).view_as(raw), strict=True
-        ):
+        refined = refine(raw.flatten(0, 1), picture).view_as(raw)
+        for method, own in zip(chances, refined, strict=True):
             found[method].append(to_mask(clip.video, own))
-    return found if earlier else found | {"ours": list(our_masks(model, clip, seen))}
+    return found if earlier else found | {"ours": list(our_masks(fold.model, clip, seen))}
 
 
-def judge(method: str, variant: str, video: Video, frame: int, mask: np.ndarray) -> None:
-    scores = mask_scores(stored_mask(video, frame), mask, legend)
-    results.setdefault((method, variant), []).append((video, scores))
+def judge(clip: Clip, position: int, mask: np.ndarray) -> tuple[Video, Scores]:
+    return clip.video, mask_scores(stored_mask(clip.video, clip.frames[position]), mask, legend)
 
 
-held_out = {
-    video: fold for split, fold in zip(splits, learned, strict=True) for video in split.test
-}
-results = {}  # (method, variant): (video, scores) for each frame or clip
-for video in progress(frames if predict_all else held_out, "predict videos"):
-    for clip in clips[video]:
-        for method, own in masks_of(clip, *held_out.get(video, final)[:2]).items():
-            for frame, mask in zip(clip.frames, own, strict=True):
-                run.predictions.mask("mask", method, video, frame, mask)
-                if video in held_out and frame in masks[video]:
-                    judge(method, "", video, frame, mask)
+def predict(clip: Clip) -> tuple[dict[str, list], dict[str, list]]:
+    """Write a clip's masks. Gives their scores by method, and those of the other budgets."""
+    fold, scored = (
+        held_out.get(clip.video, final),
+        clip.masked[: None if clip.video in held_out else 0],
+    )
+    seen = look(fold.model, clip, whole(clip))
+    found = masks_of(clip, fold, seen)
+    for method, own in found.items():
+        for frame, mask in zip(clip.frames, own, strict=True):
+            run.predictions.mask("mask", method, clip.video, frame, mask)
+    others = {
+        budget: [
+            judge(clip, i, to_mask(clip.video, chances))
+            for i, chances in zip(scored, our_chances(rival, clip, seen, scored), strict=True)
+        ]
+        for budget, (_, rival) in rivals.get(clip.video, {}).items()
+    }
+    return {
+        method: [judge(clip, i, own[i]) for i in scored] for method, own in found.items()
+    }, others
+
+
+# %%
+held_out = {v: fold for split, fold in zip(splits, learned, strict=True) for v in split.test}
+predicted = list(frames if predict_all else held_out)
+results = defaultdict(list)  # (method, variant): (video, scores) for each frame or clip
+bought = defaultdict(list)  # the same, by budget
+every = [clip for video in predicted for clip in clips[video]]
+for methods, others in progress(side_by_side(predict, every), "predict clips", len(every)):
+    for method, units in methods.items():
+        results[method, ""] += units
+    for budget, units in others.items():
+        bought[budget] += units
 run.lap("predict")
 
 # %%
-for video in sorted(held_out or frames if predict_all else held_out, key=lambda v: -len(masks[v]))[
-    :1
-]:
+for video in sorted(held_out or predicted, key=lambda video: -len(masks[video]))[:1]:
     pictures = examples(run.study, video, np.array(list(masks[video]) or frames[video]), 5)
-    rows = {
-        "truth": [
-            overlay(p, stored_mask(video, n), legend) for n, p in pictures.items() if masks[video]
-        ]
-    }
-    own_learners, rows["paper's chances"] = held_out.get(video, final)[0], []
+    true = [overlay(p, stored_mask(video, n), legend) for n, p in pictures.items() if masks[video]]
+    rows = {"truth": true, "paper's chances": []}
+    network = held_out.get(video, final).learners["paper"].network
     for frame, picture in pictures.items():
         clip = next(clip for clip in clips[video] if frame in clip.frames)
-        chances = paper_chances(own_learners["paper"].network, clip)[1][
-            clip.frames.searchsorted(frame)
-        ]
+        chances = paper_chances(network, clip)[1][clip.frames.searchsorted(frame)]
         best = find_crop(video).restore(chances.amax(0, True).cpu().numpy())[0]
         rows["paper's chances"].append(glow(best, picture))
     for method in ("weak_only", "paper", "ours"):
@@ -895,9 +963,8 @@ for video in sorted(held_out or frames if predict_all else held_out, key=lambda 
 def point(method: str, clip: Clip, maps: Tensor) -> None:
     """Score the peaks of (T, C, h, w) maps."""
     peaks, crop = maps.flatten(2).argmax(2).cpu().numpy(), find_crop(clip.video)
-    places = (
-        np.stack([peaks % maps.shape[-1], peaks // maps.shape[-1]] * 2, -1) + 0.5
-    ) / maps.shape[-1]
+    side = maps.shape[-1]
+    places = (np.stack([peaks % side, peaks // side] * 2, -1) + 0.5) / side
     places = crop.restore_boxes(places)[..., :2] / crop.size[::-1]
     for frame, own in zip(clip.frames, places, strict=True):
         regions = read_regions(run.study, clip.video).get(frame, [])
@@ -905,26 +972,23 @@ def point(method: str, clip: Clip, maps: Tensor) -> None:
             if boxes := [region.box for region in regions if region.tool == tool]:
                 hit = any(left <= x <= right and up <= y <= down for left, up, right, down in boxes)
                 scores = {"pointing": float(hit), ("pointing", tool): float(hit)}
-                results.setdefault((method, "boxes"), []).append((clip.video, scores))
+                results[method, "boxes"].append((clip.video, scores))
 
 
 def classify(method: str, variant: str, clip: Clip, chances: np.ndarray) -> None:
     right = zip(tools, clip.tools, (chances >= 0.5) == clip.tools, strict=True)
     scores = {("presence_accuracy", tool): float(hit) for tool, real, hit in right if real >= 0}
-    results.setdefault((method, variant), []).append((clip.video, among(scores, tools) | scores))
+    results[method, variant].append((clip.video, among(scores, tools) | scores))
     if not variant:
         presence.setdefault(method, []).append((clip.tools, chances))
 
 
 # %%
 presence = {}
-prevalence = np.array(
-    run.model.recall("prevalence", (frequency / max(len(trainings[-1]), 1)).tolist())
-)
-tested = {
-    v: held_out.get(v, final) for v in run.unseen(frames) if v in held_out or v.split == "test"
-}
-for video, (own_learners, own_model, _) in tested.items():
+prevalence = (frequency / max(len(trainings[-1]), 1)).tolist()
+prevalence = np.array(run.model.recall("prevalence", prevalence))
+for video in (v for v in run.unseen(frames) if v in held_out or v.split == "test"):
+    own_learners, own_model, *_ = held_out.get(video, final)
     for clip in clips[video]:
         classify("prevalence", "", clip, prevalence)
         point("centre", clip, torch.ones(len(clip.frames), len(tools), 1, 1))
@@ -937,7 +1001,7 @@ for video, (own_learners, own_model, _) in tested.items():
                 present, chances = paper_chances(network, clip)
                 classify(method, variant, clip, present.cpu().numpy())
                 for i in clip.masked if video in held_out else ():
-                    judge(method, variant, video, clip.frames[i], to_mask(video, chances[i]))
+                    results[method, variant].append(judge(clip, i, to_mask(video, chances[i])))
         if not earlier:
             present, maps = votes(own_model, clip)
             classify("ours", "", clip, present.cpu().numpy())
@@ -964,9 +1028,8 @@ run.scores.overview("mask", variants=["", "no_crf", "minority", "boxes"]).filter
 
 # %%
 table = run.scores.table().query("method == 'paper' and `class` == ''")
-table = table[table.variant.str.startswith("round")].pivot_table(
-    "value", "variant", "metric", sort=False
-)
+table = table[table.variant.str.startswith("round")]
+table = table.pivot_table("value", "variant", "metric", sort=False)
 lines = {metric: table[metric] for metric in MAIN if metric in table}
 title = f"paper, round by round, on {run.data}"
 show(curves(title, lines, "round", "score without the CRF (fraction)", np.arange(len(table))))
@@ -1001,9 +1064,8 @@ for number, own in enumerate(plans["paper"], start=1):
         chances = paper_chances(learners["paper"].after[number - 1], clip)[1]
         for i in clip.masked:
             real = stored_mask(clip.video, clip.frames[i])
-            changed += (
-                (to_mask(clip.video, chances[i]) != real * np.isin(real, ids)) & (real != IGNORE)
-            ).sum()
+            wrong = to_mask(clip.video, chances[i]) != real * np.isin(real, ids)
+            changed += (wrong & (real != IGNORE)).sum()
     effort[-1] |= {} if human else {"corrected_pixels": changed}
 tables = {"rounds": pd.DataFrame(effort)}
 if len(logged):
@@ -1014,6 +1076,19 @@ for name, table in tables.items():
     if len(table):
         save(run.out / "effort" / f"{name}.csv", csv_text(table.round(4)))
         display(table.round(3))
+
+# %%
+for budget, units in bought.items():
+    amount = np.mean([own[budget][0] for own in rivals.values() if budget in own])
+    run.budgets.add("mask", budget, amount, "ours", units)
+if run.trains and held_out:
+    run.budgets.add("mask", "presence only", 0, "weak_only", results["weak_only", ""])
+    drawn = [len(masks_in([*chain(*fold.plans["paper"])])) for fold in held_out.values()]
+    amounts = {"paper": np.mean(drawn), "ours": np.mean([f.used for f in held_out.values()])}
+    for method, amount in amounts.items():
+        if amount:
+            run.budgets.add("mask", "corrected clips", amount, method, results[method, ""])
+run.budgets.overview()
 
 # %% [markdown]
 # **Reported, on other data.** With DINOv3 and 6,100 Cholec80 clips, the paper reports a mean CorLoc

@@ -30,6 +30,7 @@ study: str = defaults.STUDY
 state: str = ""  # where drafts and rounds are kept; by default, state/<the study's name>
 phases: str = ""  # names with commas between them, if study.yaml lists none
 tools: str = ""  # likewise
+discovered: str = ""  # the OUT of a tasot run, to suggest the first clicks
 timestamps: str = ""  # the OUT of a timestamps run, for its timelines and suggestions
 sample_rate: Positive = defaults.SAMPLE_RATE  # steps a second
 from_scratch: bool = False  # hide the predicted masks, to time drawing against correcting
@@ -55,9 +56,8 @@ print(f"Annotating {opened.root}")
 # | undo | `z` | |
 
 # %%
-TimelineEditor(
-    opened, decisions, float(sample_rate), Path(timestamps).expanduser() if timestamps else None
-)
+runs = (Path(folder).expanduser() if folder else None for folder in (timestamps, discovered))
+TimelineEditor(opened, decisions, float(sample_rate), *runs)
 
 # %% [markdown]
 # ## Masks

@@ -9,7 +9,9 @@
 # %% [markdown]
 # # The report
 #
-# **What did the four methods achieve on this study?** This notebook gathers the runs that lie
+# **What should I annotate, and what did the four methods achieve on this study?**
+#
+# This notebook gathers the runs that lie
 # beside its own output folder into linked HTML pages, which open without a network or a kernel.
 # It takes a few seconds.
 
@@ -17,13 +19,18 @@
 import json
 from pathlib import Path
 
+import pandas as pd
+
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
+from sparsesurg.metrics.budgets import read_budgets
 from sparsesurg.metrics.scoreboard import headline, read_scores
 from sparsesurg.pipeline.outputs import read_record, summary
 from sparsesurg.pipeline.run import Run
 from sparsesurg.views.charts import score_bars
+from sparsesurg.views.effort import effort_chart
 from sparsesurg.views.report import MARKDOWN, figure_html, literal, notebook_html, write_site
+from sparsesurg.views.theme import show
 
 # %% tags=["parameters"]
 study: str = defaults.STUDY
@@ -52,8 +59,88 @@ if not folders:
     raise InputError(f"{root} holds no run on {run.data}. Run a notebook there, or set `runs`.")
 
 # %% [markdown]
-# The first page gives each notebook's question and its headline scores, beside the baselines. A
-# notebook that had nothing to learn from says which file to add.
+# ## What should I annotate?
+#
+# Each run leaves `budgets.csv`: what its methods reach from each amount of annotation. Points are
+# comparable only on the same patients, so each chart keeps the patients that most of them share.
+
+# %%
+CHARTS = {
+    "Phases": (
+        ["phase"],
+        "clicks in each training operation",
+        "accuracy (fraction)",
+        "The scored patients gave no click. With no labels, the clusters are matched to the phases "
+        "afterwards, so somebody must still name them. A dense timeline counts as a click on every "
+        "sampled frame. No minutes are shown: none were logged, and no paper here gives a rate.",
+    ),
+    "Masks": (
+        ["mask", "mask_fill"],
+        "masks drawn or corrected",
+        "tool IoU (fraction)",
+        "Tool presence is needed too, and is not counted. The masks are in other patients' videos, "
+        "but for the keys in the scored videos, which are filled in by interpolation and scored on "
+        "the masks between them. The minutes are not from these annotators: they use the rate in "
+        "*Active Learning for Efficient Annotation of Surgical Videos with Weak Supervision*, of "
+        "3.95 minutes to correct a clip of 29 frames.",
+    ),
+}
+MINUTES_A_MASK = 3.953 / 29
+budgets = read_budgets(list(folders.values()))
+
+
+def advice(rows: pd.DataFrame) -> str:
+    """The cheapest budget that comes close to the best, among those that teach a model."""
+    ours = rows[(rows.method == "ours") & (rows.task != "mask_fill")].sort_values("amount")
+    if len(ours) < 2:
+        return ""
+    best = ours.loc[ours.value.idxmax()]
+    close = ours[ours.value >= best.value - 0.02].iloc[0]
+    said = f"`ours` is best with **{best.labels}** ({best.value:.2f})."
+    if close.labels != best.labels:
+        said += (
+            f" The cheapest budget within 0.02 of that is **{close.labels}** ({close.value:.2f})."
+        )
+    return said
+
+
+def table(rows: pd.DataFrame, effort: str) -> str:
+    kinds = rows.method.where(rows.method.isin(["paper", "ours"]), "baseline")
+    rows = rows.assign(kind=kinds).rename(columns={"amount": effort, "labels": "annotated"})
+    wide = rows.pivot_table("value", [effort, "annotated"], "kind").round(2).reset_index()
+    wide = wide.filter(["annotated", effort, "baseline", "paper", "ours"])
+    if "mask" in effort:
+        wide.insert(2, "minutes, at the cited rate", (wide[effort] * MINUTES_A_MASK).round())
+    return wide.rename_axis(columns=None).to_html(
+        index=False, na_rep="", float_format="{:g}".format
+    )
+
+
+def effort(title: str, tasks: list[str], x: str, y: str, caveat: str) -> str:
+    """One chart, with its table and what it says."""
+    if (rows := budgets[budgets.task.isin(tasks)].reset_index()).empty:
+        return MARKDOWN.render(f"### {title}\n\nNothing was scored.")
+    patients = rows.patients.mode()[0]
+    others, rows = rows[rows.patients != patients], rows[rows.patients == patients]
+    count = patients.count(";") + 1
+    figure = effort_chart(
+        f"{title}: {count} held-out patient{'s' * (count > 1)} of {run.data}", rows, x, y
+    )
+    show(figure)
+    if len(others):
+        caveat += f" Left out, as scored on other patients: {', '.join(others.labels.unique())}."
+    said, drawn = MARKDOWN.render(f"### {title}\n\n{advice(rows)}"), json.loads(figure.to_json())
+    return said + figure_html(drawn) + table(rows, x) + MARKDOWN.render(caveat)
+
+
+answer = MARKDOWN.render("## What should I annotate?")
+answer += "".join(effort(title, *chart) for title, chart in CHARTS.items())
+
+# %% [markdown]
+# ## The pages
+#
+# Below that, the first page gives each notebook's question and its headline scores, beside the
+# baselines. A notebook that had nothing to learn from says which file to add.
 
 
 # %%
@@ -76,9 +163,9 @@ def section(name: str) -> str:
 
 front = MARKDOWN.render(
     f"# Results on {literal(run.data)}\n\n`paper` is the published method, `ours` is our best, and "
-    "grey bars are baselines and ablations. This is research software, not a medical device."
+    "grey ones are baselines and ablations. This is research software, not a medical device."
 )
-front += "".join(map(section, QUESTIONS))
+front += answer + "".join(map(section, QUESTIONS))
 
 # %% [markdown]
 # Each notebook's page is its executed self. All share one copy of plotly, and their mathematics is

@@ -51,12 +51,14 @@ from sparsesurg.models.mvit import VideoBackbone
 from sparsesurg.models.proposer import Proposer
 from sparsesurg.models.sam import Tracker
 from sparsesurg.models.workflow import Workflow
+from sparsesurg.pipeline import links
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, Positive, Weight, Whole
 from sparsesurg.pipeline.training import descend
+from sparsesurg.speed.threads import side_by_side, workers
 from sparsesurg.study.border import find_crop, resize
-from sparsesurg.study.coco import Coco
+from sparsesurg.study.coco import Coco, outlines
 from sparsesurg.study.crops import KeyFrame, crops
 from sparsesurg.study.instances import instance_names, read_instances
 from sparsesurg.study.keyframes import Stretch, stretches, thin
@@ -86,6 +88,7 @@ encoder: str = defaults.ENCODER
 image_size: Count = defaults.IMAGE_SIZE
 sample_rate: Positive = defaults.SAMPLE_RATE
 learn: str = ""  # only these tasks, with commas between them; by default, all that have labels
+timelines: str = ""  # the OUT of a timestamps run, to learn from the videos that it filled in
 predict_all: bool = True  # false fills in only the videos that are scored
 films: Whole = 1  # how many videos are exported with the predictions drawn on them
 
@@ -152,6 +155,27 @@ held = held_out_patients(videos, list(labelled.values()))
 training = [v for v in videos if run.trains and v.split == "train" and v.patient not in held]
 scored = [v for v in run.unseen(videos) if v.patient in held or not run.trains]
 teachers = {task: [v for v in own if v in training] for task, own in labelled.items()}
+
+# %% [markdown]
+# A training video that has only clicks can take the timeline that `timestamps` filled in. That is
+# never scored. Nor is it used if it was shaped by a patient whose timeline is scored here.
+
+# %%
+notes = []
+if timelines and run.trains:
+    source = links.earlier_run(timelines, "timestamps", links.ORIGINS)
+    bare = {video: frames[video] for video in training if video not in labelled["phase"]}
+    borrowed, shaped_by = links.filled_timelines(source, run.study, bare)
+    if borrowed and shaped_by & {
+        v.patient for v in scored if v in labelled["phase"] + labelled["step"]
+    }:
+        notes.append("Filled timelines were left out: mark the scored patients `test` to use them.")
+    elif borrowed:
+        truth["phase"] |= borrowed
+        teachers["phase"] += borrowed
+        teachers["anticipation"] += borrowed if anticipated == "phase" else []
+        notes.append(f"{len(borrowed)} training timelines were filled in from clicks.")
+
 wanted = learn.replace(",", " ").split() or list(labelled)
 for task in set(wanted) - labelled.keys():
     raise InputError(f"learn={learn}: there is no task '{task}'. {suggestion(task, labelled)}")
@@ -193,11 +217,11 @@ def true_mask(video: Video, frame: int) -> np.ndarray:
     return read_mask(run.study, video, masks[video][frame])
 
 
-@lru_cache(4)
+@lru_cache(32)
 def key_chances(video: Video, frame: int, size: tuple[int, int] = SQUARE) -> Tensor:
     """Y, as (J, H, W) shares of each class; all 0 where nothing was annotated."""
     planes = resize(np.float32(true_mask(video, frame)[..., None] == classes), *size)
-    return torch.from_numpy(planes).movedim(-1, 0).to(run.device)
+    return run.send(planes).movedim(-1, 0)
 
 
 def track(pictures: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
@@ -209,23 +233,22 @@ def track(pictures: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
 
 # %% [markdown]
 # On a toy, a textured square moves to the right over a still background. Its mask follows, and the
-# confidence falls where the square has uncovered something that the key never showed.
+# confidence falls where the square has uncovered something that the key never showed. Move the
+# slider until the flow loses the square, and see whether the confidence notices.
 
 # %%
-y, x = torch.meshgrid(
-    *[torch.arange(mask_size, device=run.device) * 40 / mask_size] * 2, indexing="ij"
-)
-square, shift = ((x - 16).abs() < 8) & ((y - 20).abs() < 8), mask_size // 16
+axis = torch.arange(mask_size, device=run.device) * 40 / mask_size
+y, x = torch.meshgrid(axis, axis, indexing="ij")
+square, figures = ((x - 12).abs() < 8) & ((y - 20).abs() < 8), {}
 still, texture = 60 + 40 * (0.9 * x).sin() * (0.7 * y).cos(), 200 + 40 * (0.6 * x).cos() * y.sin()
-key, target = (texture.roll(s, 1).where(square.roll(s, 1), still) for s in (0, shift))
-f, c = track(target.expand(1, 3, -1, -1), key.expand(3, -1, -1))
-panels = {
-    "key": key / 255,
-    "target": target / 255,
-    "W": warp(square[None, None].float(), f),
-    "c": c,
-}
-show(heat("Equation 1 on a toy", {name: p.squeeze().cpu() for name, p in panels.items()}, "x", "y"))
+for shift in (mask_size // 32, mask_size // 16, mask_size // 8, mask_size // 3):
+    key, target = (texture.roll(s, 1).where(square.roll(s, 1), still) for s in (0, shift))
+    f, c = track(target.expand(1, 3, -1, -1), key.expand(3, -1, -1))
+    moved = warp(square[None, None].float(), f)
+    panels = {"key": key / 255, "target": target / 255, "W": moved, "c": c}
+    panels = {name: panel.squeeze().cpu() for name, panel in panels.items()}
+    figures[f"{shift} pixels"] = heat("Equation 1 on a toy", panels, "x (pixels)", "y (pixels)")
+show(slides(figures, "moved by "))
 
 # %% [markdown]
 # ### A segmenter for what the flow misses
@@ -277,16 +300,20 @@ def mask_loss(log_chances: Tensor, true: Tensor) -> Tensor:
     return (1 - dice).mean() - (true * log_chances).sum() / (true.sum() + 1e-6)
 
 
-def fpn_loss(done: float) -> Tensor:
-    """Equation 2 on a random batch, of which a quarter are neighbours if there are any."""
-    extra = fpn_batch // 4 * bool(neighbours)
+def fpn_draw(done: float) -> list[Tensor]:
+    """A random batch, of which the last few are neighbours, and λ."""
     batch = [on_keys[i] for i in run.rng.choice(len(on_keys), fpn_batch - extra)]
     batch += [neighbours[i] for i in run.rng.choice(len(neighbours), extra)]
-    pictures, targets = (torch.stack(part).to(run.device) for part in zip(*batch, strict=True))
+    parts = [*map(torch.stack, zip(*batch, strict=True)), min(1.0, 5 * done)]
+    return [run.send(part) for part in parts]
+
+
+def fpn_loss(pictures: Tensor, targets: Tensor, ramp: Tensor) -> Tensor:
+    """Equation 2."""
     log_chances, targets = segmenter(pictures).log_softmax(1), targets / 255
     n = fpn_batch - extra
     consistency = -(targets[n:] * log_chances[n:]).sum() / (targets[n:].sum() + 1e-6)
-    return mask_loss(log_chances[:n], targets[:n]) + min(1, 5 * done) * consistency
+    return mask_loss(log_chances[:n], targets[:n]) + ramp * consistency
 
 
 # %% [markdown]
@@ -307,7 +334,9 @@ if filled and run.trains:
     every = 1 + (sum(map(len, given.values())) - 1) // fpn_keys
     pool = [one for video in filled for one in lessons(video, given[video], every)]
     on_keys, neighbours = ([one[:2] for one in pool if one[2] is kind] for kind in (True, False))
-    losses["FPN"] = descend(segmenter, fpn_loss, fpn_steps, fpn_rate, "FPN")
+    extra = fpn_batch // 4 * bool(neighbours)
+    run.lap("warp keys")
+    losses["FPN"] = descend(segmenter, fpn_draw, fpn_loss, fpn_steps, fpn_rate, "FPN")
     del pool, on_keys, neighbours
 run.lap("fpn")
 
@@ -358,9 +387,7 @@ def fill_paper(video: Video, own: list[int], targets: Iterable[int], *methods: s
 
 # %%
 is_tool = np.isin(classes, list(tools))
-TO_TOOLS = (
-    torch.from_numpy(np.c_[~is_tool, np.eye(len(classes))[:, is_tool]]).float().to(run.device)
-)
+TO_TOOLS = run.send(np.float32(np.c_[~is_tool, np.eye(len(classes))[:, is_tool]]))
 
 
 def size_of(video: Video) -> tuple[int, int]:
@@ -374,24 +401,25 @@ def key_frames(chosen: Sequence[Video]) -> list[KeyFrame]:
     return [
         KeyFrame(resize(picture, *size_of(video)), true_mask(video, frame), tools)
         for video in chosen
-        for frame, picture in zip(
-            given[video][::every], video.read(given[video][::every]), strict=True
-        )
+        for own in [given[video][::every]]
+        for frame, picture in zip(own, video.read(own), strict=True)
     ]
 
 
 def study_keys(network: Detailer, chosen: Sequence[Video], steps: int, rate: float) -> list[float]:
     known = key_frames(chosen)
 
-    def loss(_: float) -> Tensor:
-        pictures, true = (part.to(run.device) for part in crops(known, 12, classes, run.rng))
+    def draw(_: float) -> list[Tensor]:
+        return [run.send(part) for part in crops(known, 12, classes, run.rng)]
+
+    def loss(pictures: Tensor, true: Tensor) -> Tensor:
         log_chances = network(pictures).log_softmax(1)
-        few, few_true = (
-            torch.einsum("njhw,jk->nkhw", x, TO_TOOLS) for x in (log_chances.exp(), true)
-        )
+        few = torch.einsum("njhw,jk->nkhw", log_chances.exp(), TO_TOOLS)
+        few_true = torch.einsum("njhw,jk->nkhw", true, TO_TOOLS)
         return mask_loss((few + 1e-6).log(), few_true) + mask_loss(log_chances, true) / 4
 
-    return descend(network, loss, steps, rate, "detailer", hidden=steps < 100)
+    run.lap("read keys")
+    return descend(network, draw, loss, steps, rate, "detailer")
 
 
 if (filled and run.trains) or run.model.holds("detailer"):
@@ -426,10 +454,8 @@ def fuse_ours(
     video: Video, stretch: Stretch, network: nn.Module, seen: dict
 ) -> tuple[Tensor, Tensor]:
     """Equation 4 and the warps alone, each (N, J, H, W). `seen` keeps the keys' logits."""
-    pictures, true = (
-        stretch.pictures.float(),
-        [key_chances(video, k, size_of(video)) for k in stretch.keys],
-    )
+    pictures = stretch.pictures.float()
+    true = [key_chances(video, key, size_of(video)) for key in stretch.keys]
     for key in seen.keys() - stretch.keys.keys():
         del seen[key]
     seen |= {key: network(one[None]) for key, one in stretch.keys.items() if key not in seen}
@@ -441,11 +467,8 @@ def fuse_ours(
         f = estimate_flow(pale, greyness(picture[None]).expand_as(pale))
         known = torch.cat([picture, y, (seen[key][0] + unlikely).softmax(0)])
         moved, w, s = warp(known.expand(len(f), -1, -1, -1), f).split([3, len(y), len(y)], 1)
-        c = (
-            (-16 * (blur((moved - pictures).abs().mean(1, True), reach) / light).square())
-            .clamp(min=-30)
-            .exp()
-        )
+        e = blur((moved - pictures).abs().mean(1, True), reach) / light
+        c = (-16 * e**2).clamp(min=-30).exp()
         weight = (c + 0.01) / d[:, None, None, None]
         fused = fused + weight * chances.lerp(w + (chances - s) / 2, c)
         warps, total = warps + weight * w, total + weight
@@ -457,9 +480,7 @@ def fuse_ours(
 def specialist(patient: str) -> nn.Module:
     network = deepcopy(detailer)
     if run.trains and patient_steps:
-        study_keys(
-            network, [video for video in filled if video.patient == patient], patient_steps, 1e-3
-        )
+        study_keys(network, [v for v in filled if v.patient == patient], patient_steps, 1e-3)
     run.lap("train ours")
     return network
 
@@ -468,10 +489,9 @@ def fill_ours(video: Video, own: list[int], targets: Iterable[int]) -> Filled:
     """A speck of a tool is kept only where the warps agree with it."""
     network, seen = specialist(video.patient), {}
     for stretch in stretches(video, own, targets, size_of(video), run.device):
-        for frame, fused, warps in zip(
-            stretch.frames, *fuse_ours(video, stretch, network, seen), strict=True
-        ):
-            best = fused.max(0).indices.cpu().numpy()
+        found = (part.cpu() for part in fuse_ours(video, stretch, network, seen))
+        for frame, fused, warps in zip(stretch.frames, *found, strict=True):
+            best = fused.max(0).indices.numpy()
             for j in np.flatnonzero(is_tool & (np.bincount(best.ravel(), None, len(classes)) > 0)):
                 for piece in pieces(best == j, 0):
                     if piece.mean() < 0.001 and warps[j][piece].mean() < 0.6:
@@ -491,10 +511,8 @@ def fill_sam(video: Video, own: list[int], targets: Iterable[int]) -> Filled:
     for stretch in stretches(video, own, targets if tracker else [], video.size, run.device):
         for side, (key, picture) in enumerate(stretch.keys.items()):
             order = stretch.distances[:, side].argsort()
-            order, mask = (
-                order[stretch.distances.argmin(1)[order] == side].tolist(),
-                true_mask(video, key),
-            )
+            order = order[stretch.distances.argmin(1)[order] == side].tolist()
+            mask = true_mask(video, key)
             ids = np.array([0, *np.intersect1d(mask, list(tools))], np.uint8)
             planes = torch.from_numpy(mask == ids[1:, None, None]).to(run.device).float()
             followed = tracker.follow(picture, planes, stretch.pictures[order])
@@ -513,19 +531,30 @@ def fill_sam(video: Video, own: list[int], targets: Iterable[int]) -> Filled:
 
 
 # %%
-def fill_in(video: Video) -> None:
-    legend = {i: name for i, name in mask_classes(run.study).items() if i}
-    own, coco = keys[video], Coco(legend.values())
-    methods = ("copy", "paper", "ours", *["sam2"] * bool(sam))
+legend = {i: name for i, name in mask_classes(run.study).items() if i}
+
+
+def fill_part(video: Video, targets: np.ndarray) -> dict[int, dict]:
+    """Write some frames' masks, and give those of `ours` as COCO."""
+    own, exported = keys[video], {}
+    methods, kept = ("copy", "paper", "ours", *["sam2"] * bool(sam)), np.intersect1d(own, targets)
     for frame, method, mask in chain(
-        fill_paper(video, own, video.frames, "paper"),
-        fill_ours(video, own, video.frames),
-        fill_sam(video, own, video.frames),
-        ((key, method, true_mask(video, key)) for key in own for method in methods),
+        fill_paper(video, own, targets, "paper"),
+        fill_ours(video, own, targets),
+        fill_sam(video, own, targets),
+        ((key, method, true_mask(video, key)) for key in kept for method in methods),
     ):
         run.predictions.mask("mask_fill", method, video, frame, mask)
         if method == "ours":
-            coco.add_classes(f"{frame}.jpg", mask, legend)
+            exported[frame] = outlines(mask, legend)
+    return exported
+
+
+def fill_in(video: Video) -> None:
+    coco, parts = Coco(legend.values()), np.array_split(video.frames, workers())
+    for exported in side_by_side(partial(fill_part, video), parts):
+        for frame, found in sorted(exported.items()):
+            coco.add_outlines(f"{frame}.jpg", video.size, found)
     save(run.out / "exports" / "masks" / f"{video.name}.json", coco.text())
     run.lap("fill")
 
@@ -553,18 +582,15 @@ def score_fill(video: Video) -> None:
 # %%
 def viewer(video: Video) -> object:
     own = given[video]
-    shown = np.setdiff1d(
-        list(masks[video]) if len(masks[video]) > len(own) + 5 else video.frames, own
-    )
+    plenty = len(masks[video]) > len(own) + 5
+    shown = np.setdiff1d(list(masks[video]) if plenty else video.frames, own)
     pictures = examples(run.study, video, shown[len(shown) // 3 :][:40], 10)
     panels = {frame: {"picture": picture} for frame, picture in pictures.items()}
     for stretch in stretches(video, own, pictures, SQUARE, run.device):
         for frame, c in zip(stretch.frames, fuse(video, stretch)["c"], strict=True):
             panels[frame]["confidence"] = glow(c[0].cpu().numpy(), pictures[frame])
-    found = chain(
-        fill_paper(video, own, pictures, "warp", "fpn", "paper"), fill_ours(video, own, pictures)
-    )
-    for frame, method, mask in found:
+    branches = fill_paper(video, own, pictures, "warp", "fpn", "paper")
+    for frame, method, mask in chain(branches, fill_ours(video, own, pictures)):
         panels[frame][method] = overlay(pictures[frame], mask, tools)
     for frame in panels.keys() & masks[video].keys():
         panels[frame]["truth"] = overlay(pictures[frame], true_mask(video, frame), tools)
@@ -583,11 +609,8 @@ def viewer(video: Video) -> object:
 
 results, tested = {}, [video for video in filled if video in scored and video.patient not in met]
 viewed = sorted(tested or filled, key=lambda video: -len(masks[video]))[:1]
-for video in progress(
-    sorted(filled if predict_all else tested, key=lambda v: v.patient),
-    "fill videos",
-    hidden=not filled,
-):
+by_patient = sorted(filled if predict_all else tested, key=lambda video: video.patient)
+for video in progress(by_patient, "fill videos", hidden=not filled):
     specialist(video.patient)
     if video in tested:
         score_fill(video)
@@ -603,27 +626,19 @@ edges = np.unique(np.quantile(distances, np.linspace(0, 1, 6), method="lower")) 
 bands, lines = np.searchsorted(edges, distances), {}
 for method, units in results.items():
     run.scores.add("mask_fill", method, [unit[:2] for unit in units])
-    table = pd.DataFrame(
-        [(np.searchsorted(edges, d), s.get("tool_iou")) for _, s, d in units], dtype=float
-    )
-    lines[method] = table.groupby(0)[1].mean()
+    banded = [(np.searchsorted(edges, d), scores.get("tool_iou")) for _, scores, d in units]
+    lines[method] = pd.DataFrame(banded, dtype=float).groupby(0)[1].mean()
+    if method in ("copy", "paper", "ours"):
+        spent, each = sum(len(given[video]) for video in tested), [unit[:2] for unit in units]
+        run.budgets.add("mask_fill", "keys in the scored videos", spent, method, each)
 middles = pd.Series(distances).groupby(bands).mean()
-show(
-    curves(
-        f"Hidden masks in {run.data}",
-        lines,
-        "frames from the nearest key",
-        "tool IoU (fraction)",
-        middles,
-    )
-)
+axes = ("frames from the nearest key", "tool IoU (fraction)", middles)
+show(curves(f"Hidden masks in {run.data}", lines, *axes))
 display(run.scores.overview("mask_fill").filter(["tool_iou", "miou", "mciou", "dice"]))
 for method, training_lap in (("paper", "fpn"), ("ours", "train ours"), ("sam2", "")):
     if method in results:
-        each, trained = (
-            run.steps[f"hidden masks by {method}"] / len(distances),
-            run.steps.get(training_lap, 0),
-        )
+        each = run.steps[f"hidden masks by {method}"] / len(distances)
+        trained = run.steps.get(training_lap, 0)
         print(f"{method}: {each:.3f} s a frame, after {trained:.0f} s of training")
 
 # %% [markdown]
@@ -653,13 +668,13 @@ def read(model: str, video: Video, chosen: Sequence[int]) -> Tensor:
 def covers(regions: Sequence[Region]) -> Tensor:
     """(n, S, S), over the whole frame."""
     planes = np.reshape([region.cover(mask_size) for region in regions], (-1, mask_size, mask_size))
-    return torch.from_numpy(planes).float().to(run.device)
+    return torch.from_numpy(planes).float()
 
 
 def in_scene(video: Video, planes: Tensor) -> Tensor:
     """Masks over the whole frame, cropped as the encoder's input is."""
-    cut = [find_crop(video).cut(resize(plane, *video.size), SIDE) for plane in planes.cpu().numpy()]
-    return torch.from_numpy(np.reshape(cut, (-1, SIDE, SIDE))).to(planes)
+    cut = [find_crop(video).cut(resize(plane, *video.size), SIDE) for plane in planes.numpy()]
+    return torch.from_numpy(np.reshape(cut, (-1, SIDE, SIDE))).float()
 
 
 def tools_of(regions: Sequence[Region]) -> Tensor:
@@ -683,12 +698,12 @@ def actions_of(regions: Sequence[Region]) -> Tensor:
 
 
 # %%
-def proposer_loss(_: float) -> Tensor:
+def proposer_draw(_: float) -> tuple:
     batch = [drawn[i] for i in run.rng.choice(len(drawn), proposer_batch)]
-    return finder.loss(
+    return (
         torch.cat([read(proposer, video, [key]) for video, key in batch]),
-        [in_scene(video, covers(instances[video][key])) for video, key in batch],
-        [tools_of(instances[video][key]).argmax(1).to(run.device) for video, key in batch],
+        [run.send(in_scene(video, covers(instances[video][key]))) for video, key in batch],
+        [run.send(tools_of(instances[video][key]).argmax(1)) for video, key in batch],
     )
 
 
@@ -697,9 +712,8 @@ if regional:
     finder = run.model.restore("proposer", Proposer(proposer, channels, len(names["instrument"])))
     run.model.keep(proposer=finder.to(run.device).eval())
     if drawn := [(video, key) for video in teachers["instrument"] for key in region_keys[video]]:
-        losses["Mask2Former"] = descend(
-            finder, proposer_loss, proposer_steps, proposer_rate, "proposer"
-        )
+        pace = (proposer_steps, proposer_rate, "proposer")
+        losses["Mask2Former"] = descend(finder, proposer_draw, finder.loss, *pace, regular=False)
 run.lap("proposer")
 
 # %% [markdown]
@@ -723,7 +737,7 @@ def region_truth(video: Video) -> Iterator[tuple[int, Sequence[Region], Tensor, 
             key, key_picture = list(stretch.keys.items())[stretch.distances[i].argmin()]
             if regions := instances[video][key]:
                 to_key = estimate_flow(stretch.pictures[i][None], key_picture[None])
-                moved = warp(covers(regions)[None], to_key)[0]
+                moved = warp(covers(regions)[None], to_key.cpu())[0]
                 stays = (moved.amax((1, 2)) > 0.5).tolist()
                 yield frame, list(compress(regions, stays)), moved[stays], interpolated_weight
 
@@ -734,7 +748,7 @@ def interpolate_instances(video: Video) -> dict[int, tuple]:
     for frame, regions, planes, weight in region_truth(video):
         known[frame] = regions, in_scene(video, planes), weight
         coco.add_image(f"{frame}.jpg", video.size)
-        for region, plane in zip(regions, planes.cpu().numpy(), strict=True):
+        for region, plane in zip(regions, planes.numpy(), strict=True):
             about = {"actions": region.actions, "interpolated": frame not in region_keys[video]}
             coco.add_mask(region.tool, resize(plane, *video.size)[..., 0] > 0.5, **about)
     save(run.out / "exports" / "instances" / f"{video.name}.json", coco.text())
@@ -757,7 +771,7 @@ def best_regions(video: Video, scores: Tensor, planes: Tensor, embeddings: Tenso
     """For predicting: the few proposals that score highest."""
     scores = scores * (planes.amax((1, 2)) > 0.5)
     best = scores.argsort(descending=True)[: min(regions_per_frame, (scores > 0.1).sum())]
-    boxes = find_crop(video).restore_boxes(boxes_of(planes[best] > 0.5).cpu().numpy())
+    boxes = find_crop(video).restore_boxes(boxes_of(planes[best] > 0.5).numpy())
     return Regions(embeddings[best], torch.from_numpy(boxes).float(), planes=planes[best] > 0.5)
 
 
@@ -774,7 +788,7 @@ for video in progress(videos, "cache regions") if regional else ():
     known = interpolate_instances(video) if video in labelled["instrument"] else {}
     for batch in np.split(frames[video], range(32, len(frames[video]), 32)):
         with torch.no_grad():
-            found = finder(read(proposer, video, batch), SIDE)
+            found = [part.cpu() for part in finder(read(proposer, video, batch), SIDE)]
         for frame, scores, planes, embeddings in zip(batch.tolist(), *found, strict=True):
             proposed[video, frame] = best_regions(video, scores, planes, embeddings)
             if frame in known and video in teachers["instrument"]:
@@ -803,12 +817,11 @@ class RegionHead(nn.Module):
 
     def forward(self, tokens: Tensor, regions: Sequence[Tensor]) -> Tensor:
         """(regions of all the clips, classes), from (B, tokens, width) and B × (n, E)."""
-        queries = pad(pad_sequence(list(regions), batch_first=True), (0, 0, 0, 1))
-        counts = torch.tensor([len(own) for own in regions], device=tokens.device)[:, None]
-        slot = torch.arange(queries.shape[1], device=tokens.device)
-        blank = slot >= counts.clamp(min=1)  # a frame without regions attends to one blank
+        queries = run.send(pad(pad_sequence(list(regions), batch_first=True), (0, 0, 0, 1)))
+        counts, slot = torch.tensor([[len(own)] for own in regions]), torch.arange(queries.shape[1])
+        blank = run.send(slot >= counts.clamp(min=1))  # a frame without regions attends to a blank
         attended = self.attend(self.project(queries), tokens, tgt_key_padding_mask=blank)
-        return self.classify(attended[slot < counts])
+        return self.classify(attended[tuple(map(run.send, torch.where(slot < counts)))])
 
 
 # %%
@@ -823,40 +836,35 @@ class SurgMINT(nn.Module):
             linear = nn.Sequential(nn.Dropout(0.5), nn.Linear(width, size))
             self.heads[task] = RegionHead(width, size) if task in REGIONAL else linear
 
-    def tokens(self, batch: Sequence[tuple[Video, int]], ahead: float) -> Tensor:
-        return self.backbone(torch.stack([clip(video, i, ahead) for video, i in batch]))
-
-    def forward(self, batch: Sequence[tuple[Video, int]], regions: Sequence[Tensor]) -> dict:
-        """Each head's logits, for (video, position in its frames) pairs."""
-        tokens = self.tokens(batch, lookahead)
+    def forward(self, clips: Tensor, regions: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Each head's logits."""
+        tokens = self.backbone(clips)
         return {
             task: head(tokens[:, 1:], regions) if task in REGIONAL else head(tokens[:, 0])
             for task, head in self.heads.items()
         }
 
 
-def clip(video: Video, i: int, ahead: float) -> Tensor:
+def clip(video: Video, i: int, ahead: float) -> tuple[Video, np.ndarray]:
     """The sampled frames last seen at the clip's moments, which end `ahead` seconds after i."""
     ticks = times[video][i] + ahead + clip_stride * np.arange(1 - clip_frames, 1)
-    seen = (times[video].searchsorted(ticks + 1e-3) - 1).clip(0)
-    return read(video_model, video, frames[video][seen])
+    return video, frames[video][(times[video].searchsorted(ticks + 1e-3) - 1).clip(0)]
+
+
+def clips_at(batch: Sequence[tuple[Video, int]], ahead: float) -> Tensor:
+    """(B, T, C, H, W), for (video, position in its frames) pairs."""
+    return run.features.batch(reads[video_model], [clip(video, i, ahead) for video, i in batch])
 
 
 lookahead = 0 if causal else clip_stride * ((clip_frames - 1) // 2)
 lengths = [video.times[-1] for video in teachers["anticipation"]] or [0]
 horizon = run.model.recall("horizon", horizon or max(1.0, round(float(np.median(lengths)) / 8)))
-truth["anticipation"] = {
-    v: countdowns(
-        truth[anticipated][v] if v.whole else np.full(len(times[v]), -1),
-        times[v],
-        len(names[anticipated]),
-        horizon,
-    )
-    for v in videos
-}
+ahead_of = {v: np.where(v.whole, truth[anticipated][v], -1) for v in videos}
+count = len(names[anticipated])
+truth["anticipation"] = {v: countdowns(ahead_of[v], times[v], count, horizon) for v in videos}
 
 # %% [markdown]
-# The loss adds the five, with $w = 1$ on key frames and $0.03$ on interpolated ones:
+# The loss adds the five, with $w = 1$ on key frames and `interpolated_weight` on the others:
 #
 # $$L = L_{\text{phase}} + L_{\text{step}} + L_{\text{anticipation}}
 #   + w \, (L_{\text{action}} + 0.1 \, L_{\text{instrument}}). \qquad (5)$$
@@ -871,9 +879,8 @@ def mean_over(values: Tensor, known: Tensor) -> Tensor:
 
 def task_loss(task: str, logits: Tensor, target: Tensor, weights: Tensor) -> Tensor:
     if task == "instrument":
-        return (
-            0.1 * (weights * -(target * logits.log_softmax(1)).sum(1)).sum() / max(len(target), 1)
-        )
+        paid = -(target * logits.log_softmax(1)).sum(1)
+        return 0.1 * (weights * paid).sum() / max(len(target), 1)
     if task == "action":
         paid = bce(logits, target.clamp(min=0), reduction="none")
         return mean_over(weights[:, None] * paid, target >= 0)
@@ -887,27 +894,29 @@ def task_loss(task: str, logits: Tensor, target: Tensor, weights: Tensor) -> Ten
 
 
 # %%
-def total_loss(_: float) -> Tensor:
-    """Equation 5 on a random batch of labelled frames."""
+def draw(_: float) -> tuple:
+    """A random batch of labelled frames: clips, regions, each task's targets, and each w."""
     batch = [samples[i] for i in run.rng.choice(len(samples), batch_clips)]
-    regions = [matched.get((video, frames[video][i]), nothing) for video, i in batch]
-    weights = torch.tensor(
-        [own.weight for own in regions for _ in own.embeddings], device=run.device
-    )
-    total = 0
-    for task, logits in model(batch, [own.embeddings for own in regions]).items():
+    regions, targets = [matched.get((video, frames[video][i]), nothing) for video, i in batch], {}
+    for task in heads:
         if task in REGIONAL:
             target = torch.cat([own.targets[task] for own in regions])
         else:
             target = torch.from_numpy(np.stack([truth[task][video][i] for video, i in batch]))
-        target = target.float() if target.is_floating_point() else target
-        total += task_loss(task, logits, target.to(run.device), weights)
-    return total
+        targets[task] = run.send(target.float() if target.is_floating_point() else target)
+    weights = run.send([float(own.weight) for own in regions for _ in own.embeddings])
+    return clips_at(batch, lookahead), [own.embeddings for own in regions], targets, weights
+
+
+def total_loss(clips: Tensor, regions: list[Tensor], targets: dict, weights: Tensor) -> Tensor:
+    """Equation 5."""
+    said = model(clips, regions)
+    return sum(task_loss(task, said[task], targets[task], weights) for task in heads)
 
 
 width = finder.width if regional else 0
 no_targets = {"instrument": tools_of([]), "action": actions_of([])}
-nothing = Regions(torch.zeros(0, width, device=run.device), torch.zeros(0, 4), no_targets)
+nothing = Regions(torch.zeros(0, width), torch.zeros(0, 4), no_targets)
 samples = [
     (video, i)
     for video in training
@@ -918,8 +927,10 @@ samples = [
 if heads:
     model = run.model.restore("mvit", SurgMINT()).to(run.device).eval()
     run.model.keep(mvit=model)
+run.lap("regions")
 if heads and samples:
-    losses["MViT"] = descend(model, total_loss, steps, learning_rate, "five tasks", sgd)
+    pace = (steps, learning_rate, "five tasks")
+    losses["MViT"] = descend(model, draw, total_loss, *pace, sgd=sgd, regular=False)
 run.lap("mvit")
 falls = {name: np.divide(values, values[0]) for name, values in losses.items()}
 show(curves("Training", falls, "step", "loss, over the first step's"))
@@ -937,11 +948,12 @@ def predict(video: Video) -> dict[str, Tensor]:
     parts = []
     for batch in np.split(np.arange(len(frames[video])), range(16, len(frames[video]), 16)):
         regions = [proposed.get((video, frames[video][i]), nothing).embeddings for i in batch]
-        parts.append(model([(video, i) for i in batch], regions))
+        parts.append(model(clips_at([(video, i) for i in batch], lookahead), regions))
     return {task: torch.cat([part[task] for part in parts]).cpu() for task in heads}
 
 
-logits = {video: predict(video) for video in progress(videos, "predict videos")} if heads else {}
+read_whole = progress(side_by_side(predict, videos), "predict videos", len(videos)) if heads else []
+logits = dict(zip(videos, read_whole, strict=False))
 judged = {task: [video for video in labelled[task] if video in scored] for task in heads}
 run.lap("predict")
 
@@ -995,7 +1007,7 @@ def score_timelines(task: str, method: str, chances: dict[Video, Tensor]) -> Non
     run.scores.add_pooled(task, method, frame_map(marks, pooled, classes, "frame_map"))
 
 
-timelines = {}
+recognised = {}
 for task in [task for task in ("phase", "step") if task in heads]:
     workflow = run.model.restore(task, Workflow(len(names[task])))
     whole = [video for video in teachers[task] if video.whole] or teachers[task]
@@ -1003,9 +1015,7 @@ for task in [task for task in ("phase", "step") if task in heads]:
     reader = run.model.restore(f"{task} reader", Reader(task), optional=True).to(run.device)
     reader.fit(task, [video for video in teachers[task] if video.whole])
     run.model.keep(**{f"{task} reader": reader})
-    guesses = timelines[task] = {
-        video: recognise(task, video, workflow, reader) for video in videos
-    }
+    guesses = recognised[task] = {v: recognise(task, v, workflow, reader) for v in videos}
     ribbons = {video.name: (times[video], {"truth": truth[task][video]}) for video in judged[task]}
     for method in ("position", "paper", "ours"):
         for video, own in guesses.items():
@@ -1020,7 +1030,14 @@ run.scores.overview("phase", "step").filter(["frame_map", "f1", "accuracy", "jac
 # %% [markdown]
 # **Anticipation** stands beside a constant guess of half the horizon. Errors are in minutes.
 
+
 # %%
+def score_waits(method: str, said: dict[Video, np.ndarray], variant: str = "") -> None:
+    real = {video: truth["anticipation"][video] for video in judged["anticipation"]}
+    each = [(v, anticipation_scores(r, said[v].reshape(r.shape), horizon)) for v, r in real.items()]
+    run.scores.add("anticipation", method, each, variant)
+
+
 if "anticipation" in heads:
     paper = {v: horizon * logits[v]["anticipation"][:, ::4].clamp(0, 1).numpy() for v in videos}
     waits = {"constant": {v: np.full_like(paper[v], horizon / 2) for v in videos}, "paper": paper}
@@ -1029,10 +1046,7 @@ if "anticipation" in heads:
         for video in videos:
             columns = dict(zip(names[anticipated], own[video].T, strict=True))
             run.predictions.table("anticipation", method, video, frames[video], columns)
-        scores = [
-            (v, anticipation_scores(real[v], own[v], horizon)) for v in judged["anticipation"]
-        ]
-        run.scores.add("anticipation", method, scores)
+        score_waits(method, own)
     for video in judged["anticipation"][:1]:
         j = truth[anticipated][video][len(frames[video]) // 2]
         lines = {"truth": real[video][:, j], **{m: own[video][:, j] for m, own in waits.items()}}
@@ -1047,9 +1061,11 @@ if "anticipation" in heads:
 
 # %%
 @torch.no_grad()
-def class_tokens(video: Video, ahead: float, every: int) -> np.ndarray:
+def class_tokens(ahead: float, every: int, video: Video) -> np.ndarray:
     rows = [(video, i) for i in range(0, len(frames[video]), every)]
-    found = [model.tokens(rows[i : i + 16], ahead)[:, 0] for i in range(0, len(rows), 16)]
+    found = [
+        model.backbone(clips_at(rows[i : i + 16], ahead))[:, 0] for i in range(0, len(rows), 16)
+    ]
     return torch.cat(found).cpu().numpy()
 
 
@@ -1057,16 +1073,12 @@ if judged.get("anticipation") and (taught := teachers["anticipation"]):
     every = 1 + sum(len(frames[video]) for video in taught) // 1000
     y = np.concatenate([np.nan_to_num(real[video][::every], nan=horizon) for video in taught])
     for variant, ahead in (("causal", 0), ("sees 7 s ahead", 7)):
-        linear = Ridge(10).fit(np.concatenate([class_tokens(v, ahead, every) for v in taught]), y)
-        said = {
-            v: linear.predict(class_tokens(v, ahead, 1)).clip(0, horizon)
-            for v in judged["anticipation"]
-        }
-        scores = [
-            (v, anticipation_scores(real[v], own.reshape(real[v].shape), horizon))
-            for v, own in said.items()
-        ]
-        run.scores.add("anticipation", "linear", scores, variant)
+        x = np.concatenate(list(side_by_side(partial(class_tokens, ahead, every), taught)))
+        linear, asked = Ridge(10).fit(x, y), judged["anticipation"]
+        tokens = zip(asked, side_by_side(partial(class_tokens, ahead, 1), asked), strict=True)
+        score_waits(
+            "linear", {v: linear.predict(own).clip(0, horizon) for v, own in tokens}, variant
+        )
 run.scores.overview("anticipation")
 
 # %% [markdown]
@@ -1102,7 +1114,8 @@ def score_regions(task: str, method: str, guessed: dict[tuple, tuple], variant: 
 found, told = {}, {}
 with torch.no_grad():
     for (video, frame), own in oracle.items():
-        told[video, frame] = model([(video, frames[video].searchsorted(frame))], [own.embeddings])
+        seen = clips_at([(video, frames[video].searchsorted(frame))], lookahead)
+        told[video, frame] = model(seen, [own.embeddings])
 for task in regional:
     seen = torch.cat([own.targets[task] for own in (nothing, *matched.values())]).clamp(min=0)
     frequency = torch.tensor(run.model.recall(f"{task} frequency", seen.mean(0).tolist()))
@@ -1129,11 +1142,8 @@ for task in regional:
 segmented, pairs = {"commonest": [], "paper": []}, {"commonest": [], "paper": []}
 for video, frame in oracle if "instrument" in heads else ():
     if all(region.outline for region in instances[video][frame]):
-        regions, planes = instances[video][frame], proposed[video, frame].planes.cpu()
-        true, chances = (
-            in_scene(video, covers(regions)).cpu() > 0.5,
-            found["instrument"][video, frame][1],
-        )
+        regions, planes = instances[video][frame], proposed[video, frame].planes
+        true, chances = in_scene(video, covers(regions)) > 0.5, found["instrument"][video, frame][1]
         prior = torch.tensor(run.model.recall("instrument frequency", [])).expand_as(chances)
         for method, guess in (("commonest", prior), ("paper", chances)):
             pairs[method].append(((true, tools_of(regions)), (planes, guess)))
@@ -1166,20 +1176,15 @@ show(score_bars(run.scores.headline(), run.data, "mask_fill", "phase", "step", *
 # %%
 def scene(video: Video, frame: int, picture: np.ndarray) -> tuple[np.ndarray, list[str], list]:
     i = max(0, frames[video].searchsorted(frame, "right") - 1)
-    lines = [f"{t}: {names[t][own[video]['ours'][i].argmax()]}" for t, own in timelines.items()]
+    lines = [f"{t}: {names[t][own[video]['ours'][i].argmax()]}" for t, own in recognised.items()]
     if "anticipation" in heads:
         wait = waits["paper"][video][i]
         now = (
-            timelines[anticipated][video]["ours"][i].argmax()
-            if anticipated in timelines
-            else wait.argmin()
-        )
+            recognised[anticipated][video]["ours"][i] if anticipated in heads else -wait
+        ).argmax()
         coming = np.argmin(wait + horizon * (np.arange(len(wait)) == int(now)))
-        left = (
-            f"{wait[coming]:.0f} s"
-            if wait[coming] < 0.9 * horizon
-            else f"over {0.9 * horizon:.0f} s"
-        )
+        sure = wait[coming] < 0.9 * horizon
+        left = f"{wait[coming]:.0f} s" if sure else f"over {0.9 * horizon:.0f} s"
         lines.append(f"next: {names[anticipated][coming]}, in {left}")
     said = {task: own[video, frames[video][i]][1].argmax(1).tolist() for task, own in found.items()}
     boxes = proposed[video, frames[video][i]].boxes.tolist() if regional else []
@@ -1188,16 +1193,14 @@ def scene(video: Video, frame: int, picture: np.ndarray) -> tuple[np.ndarray, li
         for k, box in enumerate(boxes)
     ]
     if video in filled and predict_all:
-        picture = overlay(
-            picture, run.predictions.read_mask("mask_fill", "ours", video, frame), tools, False
-        )
+        mask = run.predictions.read_mask("mask_fill", "ours", video, frame)
+        picture = overlay(picture, mask, tools, grey=False)
     return picture, lines, labels
 
 
 for video in sorted(videos, key=lambda v: (v not in scored, not v.whole, len(v.frames)))[:films]:
-    write_film(
-        run.out / "exports" / "films" / f"{video.name}.mp4", run.study, video, partial(scene, video)
-    )
+    path = run.out / "exports" / "films" / f"{video.name}.mp4"
+    write_film(path, run.study, video, partial(scene, video))
 run.lap("films")
 
 # %% [markdown]
@@ -1221,7 +1224,7 @@ run.lap("films")
 
 # %%
 hidden = f"key_spacing={key_spacing}" if key_spacing else "every second mask hidden"
-notes = [f"mask_fill is scored with {hidden}."] * bool(results)
+notes += [f"mask_fill is scored with {hidden}."] * bool(results)
 if "anticipation" in heads:
     notes.append(f"{anticipated.capitalize()}s are anticipated {horizon:.0f} s ahead.")
 scores = run.scores.headline().drop_duplicates(["task", "method"]).set_index(["task", "method"])

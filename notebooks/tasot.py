@@ -41,12 +41,15 @@ from sparsesurg.kernels.markov import markov_posterior
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
 from sparsesurg.metrics.clusters import global_scores, matched, per_video_scores
+from sparsesurg.metrics.timelines import segments
 from sparsesurg.models.descriptor import Descriptor, principal_axes, rebin, standardise
 from sparsesurg.models.text import CLIP
 from sparsesurg.pipeline.experiment import Experiment
+from sparsesurg.pipeline.links import write_suggestions
 from sparsesurg.pipeline.naming import Clusters, read_names, write_names
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, CountOrAuto, Positive, Several, Share, Weight, Whole
+from sparsesurg.speed.gpu import replayed
 from sparsesurg.study.captions import write_captions
 from sparsesurg.study.folder import groups
 from sparsesurg.study.labels import class_names, timeline
@@ -158,6 +161,7 @@ has_text = run.model.recall("text", any(captions[video] for video in training))
 if beta == 0 and not has_text:
     raise InputError("beta=0 uses only text, but there is none. Name a captioner, or raise beta.")
 texts = text_features(captions, times, *encoders, run.device) if has_text else {}  # (T, E)
+distinct = {video: own.unique(dim=0, return_inverse=True) for video, own in texts.items()}
 silent = sum(int((~own.any(1)).sum()) for own in texts.values())
 run.lap("text")
 
@@ -220,9 +224,9 @@ def head(inputs: int) -> nn.Module:
     return nn.Sequential(*hidden, nn.Linear(128, 40))
 
 
-def scaled(stream: Tensor) -> Tensor:
+def scaled(stream: Tensor, repeats: Tensor | None = None) -> Tensor:
     """Standardised over the drawn frames, to about unit length."""
-    return standardise(stream) / math.sqrt(stream.shape[1])
+    return standardise(stream, repeats) / math.sqrt(stream.shape[1])
 
 
 class Tasot(nn.Module):
@@ -236,11 +240,19 @@ class Tasot(nn.Module):
         self, video: Video, chosen: Tensor | slice = slice(None), mute: bool = False
     ) -> Tensor:
         """(N, 40): β u + (1 − β) v for the chosen frames, or u where there is no text."""
-        inputs = [scaled(stream[video][chosen]) for stream in (pictures, texts) if stream]
         if len(self.heads) == 1:
+            inputs = [scaled(stream[video][chosen]) for stream in (pictures, texts) if stream]
             return normalize(self.heads[0](torch.cat(inputs, 1)))
-        u, v = (normalize(layers(x)) for layers, x in zip(self.heads, inputs, strict=True))
-        return u.lerp(v, (0.0 if mute else 1 - beta) * texts[video][chosen].any(1, keepdim=True))
+        u = normalize(self.heads[0](scaled(pictures[video][chosen])))
+        v, worded = self.read(video, chosen)
+        return u.lerp(v, (0.0 if mute else 1 - beta) * worded)
+
+    def read(self, video: Video, chosen: Tensor | slice) -> tuple[Tensor, Tensor]:
+        """v, and which frames have any text. Frames share captions, so each is read only once."""
+        sentences, said = distinct[video][0], distinct[video][1][chosen]
+        repeats = one_hot(said, len(sentences)).sum(0)
+        v = normalize(self.heads[1](scaled(sentences, repeats)))
+        return v.index_select(0, said), sentences.any(1, keepdim=True)[said]
 
     def cost(self, mixed: Tensor) -> Tensor:
         """(N, K): equation 2."""
@@ -270,7 +282,16 @@ def draw(video: Video) -> Tensor:
     """One frame from each stretch; all the frames of a shorter video."""
     length = len(frames[video])
     edges = np.linspace(0, length, min(frames_per_visit, length) + 1).astype(int)
-    return torch.from_numpy(run.rng.integers(edges[:-1], edges[1:]))
+    return run.send(run.rng.integers(edges[:-1], edges[1:]))
+
+
+def visit(model: Tasot, video: Video, chosen: Tensor) -> Tensor:
+    """Equation 3, with its gradients left in the model."""
+    mixed = model(video, chosen)
+    plan = solve(model.cost(mixed), alpha_train, epsilon_train, lambda_train)
+    log_chances = (normalize(mixed) @ normalize(model.prototypes).T / 0.1).log_softmax(1)
+    (loss := -(plan * log_chances).sum(1).mean()).backward()
+    return loss.detach()
 
 
 def self_train(model: Tasot, title: str) -> list[float]:
@@ -279,19 +300,14 @@ def self_train(model: Tasot, title: str) -> list[float]:
         with torch.no_grad():
             z = torch.cat([normalize(model(video, draw(video))) for video in training]).cpu()
             means = KMeans(min(len(model.prototypes), len(z)), random_state=seed).fit(z)
-            model.prototypes[: len(z)] = torch.from_numpy(means.cluster_centers_)
+            model.prototypes[: len(z)] = run.send(means.cluster_centers_)
     optimiser = torch.optim.Adam(model.parameters(), learning_rate, weight_decay=1e-4, fused=True)
-    losses = torch.zeros(epochs, device=run.device)
+    losses, step = torch.zeros(epochs, device=run.device), replayed(visit, run.device)
     for epoch in progress(range(epochs), title):
         for video in run.rng.permutation(training):
-            mixed = model(video, draw(video))
-            plan = solve(model.cost(mixed), alpha_train, epsilon_train, lambda_train)
-            log_chances = (normalize(mixed) @ normalize(model.prototypes).T / 0.1).log_softmax(1)
-            loss = -(plan * log_chances).sum(1).mean()
-            optimiser.zero_grad()
-            loss.backward()
+            optimiser.zero_grad(set_to_none=False)
+            losses[epoch] += step(model, video, draw(video)) / len(training)
             optimiser.step()
-            losses[epoch] += loss.detach() / len(training)
     return losses.tolist()
 
 
@@ -501,17 +517,13 @@ def equal_split(video: Video, count: int) -> Tensor:
     return one_hot(torch.arange(len(frames[video])) * count // len(frames[video]), count).float()
 
 
-found, costs, muted, losses, gains = (
-    {},
-    {},
-    {},
-    {},
-    {},
-)  # found: task: method: video: (T, K) chances
+found = {}  # task: method: video: (T, K) chances
+costs, muted, losses, gains = {}, {}, {}, {}
 for task, count in sizes.items():
     torch.manual_seed(seed)
     paper = run.model.restore(f"paper {task}", Tasot(count)).to(run.device)
     losses[task] = self_train(paper, f"paper: {task}s") if training else []
+    run.lap("self-training")
     costs[task] = {video: paper.cost(paper(video)) for video in frames}
     if len(paper.heads) == 2:
         muted[task] = {video: decode(paper.cost(paper(video, mute=True))) for video in frames}
@@ -551,6 +563,8 @@ def score(task: str, method: str, guess: dict[Video, np.ndarray]) -> None:
     each, pooled = global_scores(scored[task], guess, names)
     run.scores.add(task, method, each, "global")
     run.scores.add_pooled(task, method, pooled, "global")
+    if task == "phase" and method != "plain_transport":
+        run.budgets.add(task, "no labels", 0, method, each)
     run.scores.add(task, method, per_video_scores(scored[task], guess, names), "per_video")
     for group, videos in grouped.items():
         run.scores.add(task, method, [one for one in each if one[0] in videos], f"global, {group}")
@@ -666,6 +680,21 @@ for own in discovered:
     show(cluster_gallery(run.study, own))
     display(cluster_table(own, captions), name_boxes(own, export))
 run.lap("name")
+
+# %% [markdown]
+# ## Where to click
+#
+# The next notebook, `timestamps`, wants a click in each phase, and finding the phases is what takes
+# a surgeon's time. `suggestions.csv` therefore lists the middle of each discovered segment, and
+# `annotate` leads from one to the next.
+
+# %%
+middles = [
+    (video, frames[video][(start + end) // 2], "click")
+    for video, labels in labels_of(found["phase"]["ours"]).items()
+    for start, end, _ in segments(labels)
+]
+write_suggestions(run.out, middles).head(6)
 
 # %% [markdown]
 # ## Where we depart from the paper

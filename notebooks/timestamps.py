@@ -20,6 +20,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -31,20 +32,21 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR, StepLR
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
-from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
 from sparsesurg.kernels.discriminant import evidence, moments, of_the_others
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.metrics.relaxed import relaxed_scores
-from sparsesurg.metrics.timelines import confusion, pooled_scores, timeline_scores
+from sparsesurg.metrics.timelines import confusion, frame_scores, pooled_scores, timeline_scores
 from sparsesurg.models.descriptor import Descriptor, moving_average, standardise, standardise_so_far
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.models.sahc import SAHC
 from sparsesurg.models.workflow import Workflow
+from sparsesurg.pipeline import links
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, Positive, Several, Share, Temporal, Weight, Whole
+from sparsesurg.speed.gpu import replayed
 from sparsesurg.study import labels
 from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.exports import export_timeline
@@ -77,6 +79,7 @@ clicks_per_video: Whole = 0  # a fixed total instead
 missed_segments: Whole = 0  # in each video, never clicked
 stray_clicks: Share = 0  # land in a neighbouring segment
 mistyped_clicks: Share = 0  # name another phase
+discovered: str = ""  # the OUT of a tasot run, to score clicks at its suggestions as well
 
 # The paper's spatial study
 fine_tuned: bool = False  # the temporal network reads this network, not the frozen encoder
@@ -125,6 +128,7 @@ frames = {video: video.sample(sample_rate) for video in run.study.videos if vide
 merged = labels.out_of_body(run.study) * run.model.shaped_by("merge_out_of_body", merge_out_of_body)
 listed = labels.class_names(run.study, "phase")
 phases = run.model.agree("phases", [name for c, name in enumerate(listed) if c not in merged])
+discovered = discovered and links.earlier_run(discovered, "tasot", links.SUGGESTIONS)
 flaws = {"missed": missed_segments, "stray": stray_clicks, "mistyped": mistyped_clicks}
 
 truth, clicks, simulated = {}, {}, []
@@ -140,7 +144,7 @@ for video, own in frames.items():
         )
         simulated.append(video)
     if marks.max() >= 0:
-        clicks[video] = torch.from_numpy(marks).to(run.device)
+        clicks[video] = run.send(marks)
 
 source = f"Clicks: real in {len(clicks) - len(simulated)} videos, simulated in {len(simulated)}."
 print(source)
@@ -173,6 +177,9 @@ run.lap("features")
 
 
 # %%
+Timelines = dict[Video, Tensor]  # a row for each sampled frame
+
+
 def midpoint(clicked: Tensor) -> Tensor:
     """Each frame takes the phase of the nearest click."""
     before, after = flanking(clicked)
@@ -253,7 +260,7 @@ def fine_tune(split: Fold) -> Spatial:
         schedule = StepLR(optimiser, 5 * batches, 0.5)
     best, lowest = network, torch.inf
     for _ in range(cnn_epochs):
-        for batch in torch.randperm(len(answers)).split(cnn_batch):
+        for batch in run.send(torch.randperm(len(answers))).split(cnn_batch):
             optimiser.zero_grad()
             focal_loss(network.train(), pictures[batch], answers[batch], weights).backward()
             optimiser.step()
@@ -345,7 +352,7 @@ class Paper:
     """The paper's method, on one fold."""
 
     split: Fold
-    inputs: dict[Video, Tensor]  # (T, D), standardised
+    inputs: Timelines  # (T, D), standardised
     tau: float
     beta: float
     network: nn.Module | None = None
@@ -375,18 +382,24 @@ def click_accuracy(chances: Tensor, video: Video) -> float:
 
 
 # %%
-def train(paper: Paper, known: dict[Video, Tensor], in_turns: bool = False) -> nn.Module:
+def train(paper: Paper, known: Timelines, in_turns: bool = False) -> nn.Module:
     """A fresh network, fitted to partial timelines, one patient to a batch."""
     network, patients = paper.new_network(), sorted({video.patient for video in known})
     optimiser = torch.optim.Adam(network.parameters(), learning_rate, fused=True)
     schedule = CosineAnnealingLR(optimiser, epochs)
+
+    def visit(video: Video, clicks_only: bool) -> Tensor:
+        outputs, target = network(paper.inputs[video][None]), clicks if clicks_only else known
+        (paid := loss(outputs, target[video], clicks[video], paper.beta)).backward()
+        return paid.detach()
+
+    step = replayed(visit, run.device)
     for epoch in range(epochs if known else 0):
+        network.train()
         for turn, patient in enumerate(run.rng.permutation(patients), start=epoch * len(patients)):
-            optimiser.zero_grad()
+            optimiser.zero_grad(set_to_none=False)
             for video in (video for video in known if video.patient == patient):
-                target = clicks[video] if in_turns and turn % 2 else known[video]
-                outputs = network.train()(paper.inputs[video][None])
-                loss(outputs, target, clicks[video], paper.beta).backward()
+                step(video, in_turns and turn % 2 == 1)
             optimiser.step()
         schedule.step()
         if (epoch + 1) % 5 == 0:
@@ -423,21 +436,24 @@ diffuse(
 
 
 # %%
+def doubts(paper: Paper, network: nn.Module, video: Video) -> tuple[Tensor, Tensor]:
+    """Equation 3, with the M passes in one batch."""
+    return dropout_uncertainty(paper.predict(network, video, passes))
+
+
 def learn_paper(paper: Paper) -> Paper:
     """Train on the clicks, then in turns spread them and train again."""
     known = {video: clicks[video] for video in paper.split.train}
     network = train(paper, known)
     for _ in range(rounds if known else 0):
-        paper.history.append(
-            {v: dropout_uncertainty(paper.predict(network, v, passes)) for v in known}
-        )
+        paper.history.append({video: doubts(paper, network, video) for video in known})
         known = {v: diffuse(clicks[v], *paper.history[-1][v], paper.tau) for v in known}
         network = train(paper, known, alternate)
     return paper
 
 
 @torch.no_grad()
-def inputs_of(fold: int) -> dict[Video, Tensor]:
+def inputs_of(fold: int) -> Timelines:
     """Each video's standardised features, from this fold's fine-tuned network or the frozen one."""
 
     def encode(video: Video) -> Tensor:
@@ -488,11 +504,10 @@ def spreading(video: Video, guess: Tensor, doubt: Tensor, limit: float) -> objec
 
 
 for video in paper.split.train[: bool(paper.history)]:
-    steps = [one[video] for one in paper.history]
-    show(
-        slides({str(n + 1): spreading(video, *s, paper.tau) for n, s in enumerate(steps)}, "round ")
-    )
-    show(slides({str(t): spreading(video, *steps[-1], t) for t in (0.02, 0.05, 0.1, 0.2)}, "τ = "))
+    seen = {str(n): one[video] for n, one in enumerate(paper.history, start=1)}
+    last = paper.history[-1][video]
+    show(slides({n: spreading(video, *own, paper.tau) for n, own in seen.items()}, "round "))
+    show(slides({str(t): spreading(video, *last, t) for t in (0.02, 0.05, 0.1, 0.2)}, "τ = "))
 
 # %% [markdown]
 # > **Our choice.** Diffusion leaves gaps. To fill a timeline, each frame takes whichever of its two
@@ -583,6 +598,13 @@ place_boundaries(torch.tensor([0, -1, -1, -1, -1, 1]), toy, Workflow(2)).round(d
 
 
 # %%
+@cache
+def described(descriptor: Descriptor, video: Video) -> Tensor:
+    """Step 1."""
+    points = descriptor(*run.features.seen(video, frames[video]))
+    return moving_average(points, max(1, round(len(points) / glances)))
+
+
 class Recogniser(nn.Module):
     """A descriptor, the moments of a linear discriminant, and the order of the phases."""
 
@@ -593,39 +615,40 @@ class Recogniser(nn.Module):
         self.register_buffer("summed", torch.zeros((self.descriptor.width + len(phases),) * 2))
 
     def describe(self, video: Video) -> Tensor:
-        points = self.descriptor(*run.features.seen(video, frames[video]))
-        return moving_average(points, max(1, round(len(points) / glances)))
+        return described(self.descriptor, video)
 
     def support(self, points: Tensor, summed: Tensor | None = None) -> Tensor:
         """Each frame's evidence. Neighbouring glances overlap, so each counts as half of one."""
         summed = self.summed if summed is None else summed
         return evidence(points, summed, trust) * glances / len(points) / 2
 
-    def add(self, points: dict[Video, Tensor], soft: dict[Video, Tensor]) -> "Recogniser":
+    def add(self, points: Timelines, soft: Timelines) -> None:
         self.summed += sum(moments(points[video], soft[video]) for video in soft)
         self.workflow.count([own.argmax(1).where(own.any(1), -1) for own in soft.values()])
-        return self
 
 
 # %%
-def learn_ours(
-    videos: Sequence[Video],
-) -> tuple[Recogniser, dict[Video, Tensor], dict[Video, Tensor]]:
-    """Steps 1 to 3. Also gives these videos' soft labels, and the others' evidence for them."""
+def learn_evidence(model: Recogniser, marks: Timelines) -> tuple[Timelines, Timelines]:
+    """Steps 2 and 3, from these clicks. Gives the videos' soft labels, and the others' evidence."""
+    points = {video: model.describe(video) for video in marks}
+    quick = {v: own - moving_average(own, round(drift * len(own))) for v, own in points.items()}
+    soft = {video: marks_of(midpoint(own)) for video, own in marks.items()}
+    for view, earlier in [(quick, 0)] * 10 + [(points, model.summed)]:
+        others = of_the_others(torch.stack([moments(view[v], soft[v]) for v in marks])) + earlier
+        support = {v: model.support(view[v], m) for v, m in zip(marks, others, strict=True)}
+        workflow = deepcopy(model.workflow).count([own.argmax(1) for own in soft.values()])
+        soft = {v: place_boundaries(own, support[v], workflow) for v, own in marks.items()}
+    model.add(points, soft)
+    return soft, support
+
+
+def learn_ours(videos: Sequence[Video]) -> tuple[Recogniser, Timelines, Timelines]:
     model = run.model.restore("ours", Recogniser()).to(run.device)
     if not videos:
         return model, {}, {}
     if not start_from:
         model.descriptor.fit(lambda v: run.features.seen(v, frames[v]), videos, glances)
-    points = {video: model.describe(video) for video in videos}
-    quick = {v: own - moving_average(own, round(drift * len(own))) for v, own in points.items()}
-    soft = {video: marks_of(midpoint(clicks[video])) for video in videos}
-    for view, earlier in [(quick, 0)] * 10 + [(points, model.summed)]:
-        others = of_the_others(torch.stack([moments(view[v], soft[v]) for v in videos])) + earlier
-        support = {v: model.support(view[v], m) for v, m in zip(videos, others, strict=True)}
-        workflow = deepcopy(model.workflow).count([own.argmax(1) for own in soft.values()])
-        soft = {v: place_boundaries(clicks[v], support[v], workflow) for v in videos}
-    return model.add(points, soft), soft, support
+    return model, *learn_evidence(model, {video: clicks[video] for video in videos})
 
 
 recognisers = [learn_ours(split.train) for split in splits]
@@ -636,7 +659,12 @@ run.lap("ours")
 # Markov model of the training videos' order; the baseline guesses from the position in the video.
 # In a filled timeline, a clicked frame always keeps its phase.
 
+
 # %%
+def by_the_clock(clock: Workflow, video: Video) -> Tensor:
+    return clock.by_position(torch.linspace(0, 1, len(frames[video]), device=run.device))
+
+
 guesses = {"phase_fill": {}, "phase": {}}  # task: video: method: (T, C) chances
 foreign = {}  # video: the evidence and workflow of a model that never saw its patient
 for split, paper, (model, soft, supports) in zip(splits, papers, recognisers, strict=True):
@@ -649,7 +677,7 @@ for split, paper, (model, soft, supports) in zip(splits, papers, recognisers, st
         if video not in split.train and video not in guesses["phase"]:
             foreign[video] = supports[video], model.workflow
             guesses["phase"][video] = {
-                "position": clock.by_position(torch.linspace(0, 1, len(frames[video]))),
+                "position": by_the_clock(clock, video),
                 "paper": paper.predict(paper.network, video)[0],
                 "ours": model.workflow.decode(supports[video] / 2),
             }
@@ -685,20 +713,18 @@ def suggest(clicked: Tensor, support: Tensor, workflow: Workflow) -> tuple[int, 
 advice = []
 for video, clicked in ((video, own.clone()) for video, own in clicks.items()):
     disputed = ((clicked >= 0) & (soft[video].argmax(1) != clicked)).nonzero()[:, 0]
-    advice += [(video.name, frames[video][i], times[video][i], "check") for i in disputed.tolist()]
+    advice += [(video, frames[video][i], "check") for i in disputed.tolist()]
     for _ in range(3):
         i, likeliest = suggest(clicked, supports[video], model.workflow)
         clicked[i] = likeliest
-        advice.append((video.name, frames[video][i], times[video][i], "click"))
-advice = pd.DataFrame(advice, columns=["video", "frame", "time", "advice"]).round(3)
-save(run.out / "suggestions.csv", csv_text(advice))
-advice.head(6)
+        advice.append((video, frames[video][i], "click"))
+links.write_suggestions(run.out, advice).head(6)
 
 # %% [markdown]
 # ## Results
 #
 # `timelines/` gets each video's timeline from `ours`, as segments, as a Cholec80 phase file and as
-# WebVTT chapters.
+# WebVTT chapters. `surgmint` can learn from the filled ones.
 
 # %%
 for task, own in guesses.items():
@@ -708,6 +734,8 @@ for task, own in guesses.items():
 for video, methods in (guesses["phase"] | guesses["phase_fill"]).items():
     best = methods["ours"].argmax(1).cpu().numpy()
     export_timeline(run.out / "timelines", video, frames[video], best, phases)
+taught = {*paper.split.train, *paper.split.val, *(frames.keys() - run.unseen(frames))}
+links.write_origins(run.out, list(frames), clicks, taught)
 run.lap("predict")
 
 # %% [markdown]
@@ -795,9 +823,8 @@ for split, network in zip(splits, spatials, strict=False):
                 "cnn": network.classify(network(pictures)).argmax(1),
             }
         for method, guess in said.items():
-            single[method].append(
-                (video, {"click_accuracy": (guess == answers).float().mean().item()})
-            )
+            right = (guess == answers).float().mean().item()
+            single[method].append((video, {"click_accuracy": right}))
 for method, each in single.items():
     run.scores.add("phase", method, each, "clicks")
 run.scores.overview("phase", variants=["clicks"])
@@ -822,14 +849,88 @@ def keep_clicking(video: Video, advised: bool) -> list[float]:
 MORE, lines = 10, {}
 if asked := [video for video in judged if video in clicks]:
     for method in ("random", "suggested"):
-        reached = np.array([keep_clicking(video, method == "suggested") for video in asked])
-        lines[method] = reached.mean(0)
-        for n, column in enumerate(reached.T):
+        accuracies = np.array([keep_clicking(video, method == "suggested") for video in asked])
+        lines[method] = accuracies.mean(0)
+        for n, column in enumerate(accuracies.T):
             each = [(v, {"filled": value}) for v, value in zip(asked, column, strict=True)]
             run.scores.add("phase_fill", method, each, f"{n} more clicks")
 run.lap("score")
 axes = ("further clicks in each video", "accuracy (fraction)", np.arange(MORE + 1))
 show(curves(f"Filling in held-out videos of {run.data}", lines, *axes))
+
+# %% [markdown]
+# **What does a click buy?** Where the training videos have timelines, we simulate other budgets
+# and fit `ours` again. Finding every segment means watching the whole video, so one budget clicks
+# only where `tasot` suggests, beside as many clicks at even steps. The report's first page plots
+# these. A dense timeline counts as a click on every sampled frame.
+
+
+# %%
+def answered(video: Video, positions: Sequence[int]) -> np.ndarray:
+    return np.where(np.isin(np.arange(len(frames[video])), positions), truth[video], -1)
+
+
+def budgets_for(video: Video) -> dict[str, np.ndarray]:
+    """A simulated surgeon's clicks under each budget."""
+    ways = {each_segment(n): simulate_clicks(truth[video], n, seed, video.name) for n in (1, 2, 5)}
+    if discovered and (advised := links.read_suggestions(discovered, video, frames[video])):
+        even = (np.arange(len(advised)) + 0.5) * len(frames[video]) // len(advised)
+        ways["where tasot suggests"] = answered(video, [position for position, _ in advised])
+        ways["as many, evenly spaced"] = answered(video, even)
+    return {budget: marks for budget, marks in ways.items() if marks.max() >= 0}
+
+
+def each_segment(count: int) -> str:
+    return f"{count} click{'s' * (count > 1)} a segment"
+
+
+def reached(marks: Timelines) -> dict[str, Timelines]:
+    """Each held-out video's chances, from these clicks in the other patients' videos."""
+    said = {"position": {}, "ours": {}}
+    for split, (trained, *_) in zip(splits, recognisers, strict=True):
+        if split.test:
+            model = run.model.restore("ours", Recogniser()).to(run.device)
+            model.descriptor = trained.descriptor
+            learn_evidence(model, {video: marks[video] for video in split.train})
+            clock = Workflow(len(phases)).to(run.device)
+            clock.count([midpoint(marks[video]) for video in split.train])
+            for video in split.test:
+                said["position"][video] = by_the_clock(clock, video)
+                said["ours"][video] = model.workflow.decode(
+                    model.support(model.describe(video)) / 2
+                )
+    return said
+
+
+# %%
+def spent(budget: str, marks: Timelines, said: dict[str, Timelines]) -> None:
+    amount = np.mean([int((own >= 0).sum()) for own in marks.values()])
+    for method, own in said.items():
+        each = [(v, frame_scores(truth[v], own[v].argmax(1).cpu().numpy(), phases)) for v in own]
+        run.budgets.add("phase", budget, amount, method, each)
+
+
+def guessed_by(*methods: str) -> dict[str, Timelines]:
+    own = guesses["phase"]
+    return {
+        m.removesuffix("_dense"): {v: own[v][m] for v in judged if m in own[v]} for m in methods
+    }
+
+
+if judged and (teachers := splits[-1].train):
+    plain = set(teachers) <= set(simulated) and not any([clicks_per_video, *flaws.values()])
+    own_budget = each_segment(clicks_per_segment) if plain else "this run's clicks"
+    spent(own_budget, {v: clicks[v] for v in teachers}, guessed_by("position", "paper", "ours"))
+    if all(truth[video].max() >= 0 for video in teachers):
+        offered = {video: budgets_for(video) for video in teachers}
+        for budget in offered[teachers[0]]:
+            if budget != own_budget and all(budget in own for own in offered.values()):
+                marks = {video: run.send(own[budget]) for video, own in offered.items()}
+                spent(budget, marks, reached(marks))
+        every = {video: run.send(truth[video]) for video in teachers}
+        spent("every frame", every, guessed_by("paper_dense", "ours_dense"))
+run.lap("budgets")
+run.budgets.overview()
 
 # %% [markdown]
 # **Reported, on other data.** On pituitary surgery with seven phases, the paper reports accuracy

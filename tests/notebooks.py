@@ -1,14 +1,8 @@
-"""Run a notebook's cells in this process, which spares each test the imports."""
+"""Notebooks at tiny settings, run in this process, which spares each test the imports."""
 
 import json
-import sys
-from contextlib import suppress
-from types import ModuleType
-from unittest.mock import patch
 
-import jupytext
-from imports import ROOT
-
+from sparsesurg.pipeline import cells
 from sparsesurg.pipeline.settings import declared
 
 TINY = {
@@ -47,16 +41,7 @@ SCORED = {
 def run_cells(name, shared, **settings):
     """The notebook's variables, once it has finished, stopped or been skipped."""
     given = {k: v for k, v in shared.items() if k in declared(name)} | TINY.get(name, {}) | settings
-    notebook = ModuleType("notebook")
-    with suppress(SystemExit), patch("plotly.io.show"):
-        sys.modules["notebook"] = notebook
-        for cell in jupytext.read(ROOT / "notebooks" / f"{name}.py").cells:
-            if cell.cell_type == "code":
-                exec(cell.source, vars(notebook))
-            if "parameters" in cell.metadata.get("tags", ()):
-                assert given.keys() <= declared(name).keys()
-                vars(notebook).update(given)
-    return notebook
+    return cells.run_cells(name, given)
 
 
 def read_run(out):

@@ -35,7 +35,7 @@ def test_hidden_masks_change_only_the_scores_and_the_filling_is_exported(run, ph
     run("surgmint", out=tmp_path / "second", **settings)
     first, second = (files(tmp_path / name) for name in ("first", "second"))
     assert {name for name in first if first[name] != second[name]} == {
-        *("scores.csv", "metrics.json", "headline.csv", "run.json")
+        *("scores.csv", "metrics.json", "headline.csv", "budgets.csv", "run.json")
     }
     exported = COCO(tmp_path / "first/exports/masks/op04.json")
     assert len(exported.imgs) == len(notebook.videos[3].frames)
@@ -63,10 +63,8 @@ def test_boxes_alone_teach_the_region_heads_and_causal_clips_end_at_their_frame(
     assert set(scores.variant) == {"", "oracle", "causal", "sees 7 s ahead"}
     assert notebook.anticipated == "phase"
     assert {own.weight for own in notebook.matched.values()} == {1, 0.03}
-    video, asked = notebook.videos[0], []
-    notebook.read = lambda model, video, frames: asked.append(frames)
-    for ahead in (notebook.lookahead, 7):
-        notebook.clip(video, 8, ahead)
+    video = notebook.videos[0]
+    asked = [notebook.clip(video, 8, ahead)[1] for ahead in (notebook.lookahead, 7)]
     assert [video.time_of(frames).tolist() for frames in asked] == [[2, 4, 6, 8], [9, 11, 13, 15]]
     with pytest.raises(InputError, match="Did you mean 'phase'"):
         run("surgmint", study=study, out=tmp_path / "out", learn="phases")

@@ -4,7 +4,7 @@ Every edit starts from the files as they are now, so two open editors can't eras
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -51,9 +51,7 @@ class Marks:
         """The phases in a table; by default the draft's, or else the approved ones."""
         study, video = self.study.refreshed("phases"), self.video
         if source := source or self.drafted:
-            if video.images and not video.fps:  # a run counted their numbers as seconds
-                video = replace(video, fps=1)
-            study = replace(study, labels=study.labels | {"phases": {video: source}})
+            return labels.timeline_in(source, study, video, video.frames)
         return labels.timeline(study, video, "phase", video.frames)
 
     @property

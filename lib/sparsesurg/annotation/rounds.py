@@ -15,7 +15,7 @@ from PIL import Image
 
 from sparsesurg.errors import InputError
 from sparsesurg.files import save
-from sparsesurg.study.coco import Coco
+from sparsesurg.study.coco import Coco, outlines
 from sparsesurg.study.folder import Study
 from sparsesurg.study.masks import mask_files, png
 from sparsesurg.study.runlength import to_brush
@@ -102,7 +102,7 @@ def open_round(
             name = image_name(video, frame)
             Image.fromarray(picture).save(draft.folder / "images" / name, quality=95)
             save(draft.predicted(video, frame), png(mask))
-            coco.add_classes(name, mask, tools)
+            coco.add_outlines(name, mask.shape, outlines(mask, tools))
             tasks.append(_task(f"{folder.name}/images/{name}", mask, tools))
         save(draft.folder / "coco.json", coco.text())
         save(draft.folder / "label_studio.json", json.dumps(tasks))

@@ -9,9 +9,9 @@ from sparsesurg.annotation.marks import Marks
 from sparsesurg.annotation.player import Player, script
 from sparsesurg.errors import InputError
 from sparsesurg.metrics.timelines import segments
+from sparsesurg.pipeline.links import read_suggestions
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import UNLABELLED, class_names
-from sparsesurg.study.tables import count, read_table
 from sparsesurg.study.video import Video
 from sparsesurg.views.theme import PALETTE
 
@@ -21,9 +21,19 @@ class TimelineEditor(Player):
 
     _esm = script("timelines.js")
 
-    def __init__(self, study: Study, state: Path, rate: float, run: Path | None = None) -> None:
-        """`run` is the OUT of `timestamps`, whose timelines and suggestions are offered."""
-        self.study, self.state, self.run = study, state, run
+    def __init__(
+        self,
+        study: Study,
+        state: Path,
+        rate: float,
+        run: Path | None = None,
+        discovered: Path | None = None,
+    ) -> None:
+        """`run` is the OUT of `timestamps`, whose timelines and suggestions are offered.
+
+        Before there is one, `discovered`, the OUT of `tasot`, can suggest where to click.
+        """
+        self.study, self.state, self.run, self.adviser = study, state, run, run or discovered
         self.rate, self._frames = rate, dict[Video, np.ndarray]()
         super().__init__([video.name for video in study.videos])
         self.handle("open", item=0)
@@ -50,7 +60,7 @@ class TimelineEditor(Player):
             "phases": class_names(self.study, "phase"),
             "tools": class_names(self.study, "tool"),
             "clicks": [(int(video.nearest(video.times[i], frames)), c) for i, c in marks.clicks()],
-            "advice": self._advice(),
+            "advice": read_suggestions(self.adviser, video, frames) if self.adviser else [],
             "predicted": bool(self._prediction),
             "origin": "draft" if marks.drafted else "saved" if saved else "predicted",
             "timeline": segments(self._timeline()[rows]),
@@ -126,11 +136,3 @@ class TimelineEditor(Player):
         video, frames = self.on_show()
         edges = np.append(video.frames.searchsorted(frames), len(video.frames))
         return range(edges[start], edges[end])
-
-    def _advice(self) -> list[tuple[int, str]]:
-        if not self.run or not (path := self.run / "suggestions.csv").is_file():
-            return []
-        table, (video, frames) = read_table(path, ("video", "frame", "advice")), self.on_show()
-        places = video.nearest(video.time_of(np.array(table.column("frame", count), int)), frames)
-        pairs = zip(places.tolist(), table.rows, strict=True)
-        return sorted((place, row["advice"]) for place, row in pairs if row["video"] == video.name)

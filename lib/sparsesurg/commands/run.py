@@ -16,6 +16,6 @@ def main(options: Namespace) -> None:
     given = assignments("--set", options.set) | {"study": options.study, "out": options.out}
     settings = resolve(notebook, options.profile, options.params, given)
     cluster = Cluster.chosen(options, claim(notebook, settings))
-    cluster.encode([settings] * (notebook != "report"))
+    cluster.encode([settings] * (notebook not in ("report", "benchmarks", "gpu")))
     cluster.do([partial(execute, notebook, options.profile, options.params, given)])
     print(summary(Path(options.out).expanduser()))

@@ -38,8 +38,6 @@ def evidence(points: Tensor, summed: Tensor, trust: float) -> Tensor:
     spread = (summed[..., :width, :width] - (means * mass) @ means.mT) / videos
     sphere = spread.diagonal(dim1=-2, dim2=-1).mean(-1, keepdim=True).expand(spread.shape[:-1])
     weights = torch.linalg.solve(spread.lerp((sphere + 1e-9).diag_embed(), SHRINKAGE), means)
-    fit, prior = (
-        points @ weights - (means * weights).sum(-2, keepdim=True) / 2,
-        (mass / videos).log(),
-    )
+    fit = points @ weights - (means * weights).sum(-2, keepdim=True) / 2
+    prior = (mass / videos).log()
     return (trust * fit + prior).log_softmax(-1) - prior

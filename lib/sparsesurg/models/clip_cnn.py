@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparsesurg.speed.gpu import mixed, send
+
 
 class ClipCNN(nn.Module):
     """Blocks of 3×3×3 convolution, batch norm and ReLU, then a 1×1×1 classifier.
 
     Each 3D convolution is computed as a 2D one over a frame stacked with its two neighbours. The
-    result is the same, it is four times as fast on a CPU, and clips of any lengths share a batch
+    result is the same, it is much quicker on a CPU, and clips of any lengths share a batch
     with no padding frames to disturb its statistics.
     """
 
@@ -33,17 +35,17 @@ class ClipCNN(nn.Module):
         self.classify = nn.Conv2d(width, classes, 1, bias=False)
         self.bias = nn.Parameter(torch.zeros(classes))
 
+    @mixed
     def forward(self, clips: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Each clip's (T, D, h, w) patches to its (T, C, h, w) class maps, without the bias."""
         lengths = [len(clip) for clip in clips]
         follows = np.concatenate([np.arange(length) > 0 for length in lengths])
-        joined = torch.from_numpy(follows).to(self.bias)[:, None, None, None]
+        joined = send(follows, self.bias.device)[:, None, None, None]
         x = self.enter(torch.cat([clip.movedim(1, -1) for clip in clips]).movedim(-1, 1))
         for block in self.blocks:
             if self.span == 3:
                 x = x.movedim(1, -1)  # channels last in memory is the quick layout
-                x = torch.cat([x.roll(1, 0) * joined, x, (x * joined).roll(-1, 0)], -1).movedim(
-                    -1, 1
-                )
+                before, after = x.roll(1, 0) * joined, (x * joined).roll(-1, 0)
+                x = torch.cat([before, x, after], -1).movedim(-1, 1)
             x = block(x)
         return self.classify(x).contiguous().split(lengths)

@@ -14,12 +14,15 @@ WORDS = 256
 SAMPLE = 30_000  # parts from which the visual words are learned
 
 
-def standardise(values: Tensor) -> Tensor:
-    """Give each column of (T, D) mean 0 and deviation 1. Zero rows stay zero."""
-    present = (values.abs().amax(1, keepdim=True) > 0).to(values)
-    count = present.sum().clamp(min=1)
-    centred = (values - values.sum(0) / count) * present
-    deviation = (centred.square().sum(0) / count).sqrt()
+def standardise(values: Tensor, repeats: Tensor | None = None) -> Tensor:
+    """Give each column of (T, D) mean 0 and deviation 1. Zero rows stay zero.
+
+    Each row counts as often as `repeats` says, or else once.
+    """
+    present = (values.abs().amax(1) > 0).to(values)
+    shares = normalize(present if repeats is None else present * repeats, p=1, dim=0)
+    centred = (values - shares @ values) * present[:, None]
+    deviation = (shares @ centred.square()).sqrt()
     return centred * ((deviation > 1e-5) / deviation.clamp(min=1e-5))
 
 
@@ -33,10 +36,8 @@ def standardise_so_far(values: Tensor) -> Tensor:
 
 def moving_average(values: Tensor, reach: int) -> Tensor:
     """Each row of (T, D), averaged with those up to `reach` before and after it."""
-    sums, time = (
-        pad(values.cumsum(0), (0, 0, 1, 0)),
-        torch.arange(len(values), device=values.device),
-    )
+    sums = pad(values.cumsum(0), (0, 0, 1, 0))
+    time = torch.arange(len(values), device=values.device)
     first, last = (time - reach).clamp(min=0), (time + reach + 1).clamp(max=len(values))
     return (sums[last] - sums[first]) / (last - first)[:, None]
 
@@ -52,9 +53,8 @@ def rebin(values: Tensor, count: int) -> Tensor:
     """(T, D) to (count, D): averaged over equal stretches of time, or stretched linearly."""
     if count > len(values):
         return interpolate(values.T[None], count, mode="linear")[0].T
-    return adaptive_avg_pool1d(values.T.cpu(), count).T.to(
-        values.device
-    )  # MPS can't divide unevenly
+    movable = values.cpu() if values.is_mps else values  # MPS can't divide unevenly
+    return adaptive_avg_pool1d(movable.T, count).T.to(values.device)
 
 
 class Descriptor(nn.Module):

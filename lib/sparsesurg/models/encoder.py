@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from sparsesurg.models.weights import timm_model
+from sparsesurg.speed.gpu import mixed
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -37,6 +38,7 @@ class Encoder(nn.Module):
         recipe = self.network.pretrained_cfg
         self.normalise = Normalise(recipe["mean"], recipe["std"])
 
+    @mixed
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """(N, S, S, 3) bytes to (N, D) frame features and (N, h, w, D) patch features."""
         tokens = self.network.forward_features(self.normalise(pictures.permute(0, 3, 1, 2)))

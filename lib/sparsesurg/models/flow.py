@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.models.optical_flow import raft_large
 
 from sparsesurg.models.weights import fetching
@@ -18,14 +18,22 @@ Flow = Callable[[Tensor, Tensor], Tensor]
 
 def load_flow(name: str, device: torch.device) -> Flow:
     """`dis`, `raft`, or the path of RAFT's weights as safetensors."""
-    if name == "dis":
-        return _dis
-    with fetching(name, "flow"):
-        raft = raft_large(weights="DEFAULT" if name == "raft" else None)
-        if name != "raft":
-            raft.load_state_dict(load_file(Path(name).expanduser()))
-    raft = raft.to(device).eval().requires_grad_(False)
-    return lambda *pair: raft(*(x.expand(-1, 3, -1, -1).contiguous() / 127.5 - 1 for x in pair))[-1]
+    return _dis if name == "dis" else Raft(name).to(device)
+
+
+class Raft(nn.Module):
+    """Frozen, and with its last iterate as the flow."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        with fetching(name, "flow"):
+            self.raft = raft_large(weights="DEFAULT" if name == "raft" else None)
+            if name != "raft":
+                self.raft.load_state_dict(load_file(Path(name).expanduser()))
+        self.eval().requires_grad_(False)
+
+    def forward(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.raft(*(x.expand(-1, 3, -1, -1).contiguous() / 127.5 - 1 for x in (a, b)))[-1]
 
 
 def _dis(a: Tensor, b: Tensor) -> Tensor:
@@ -36,7 +44,6 @@ def _dis(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _grey(picture: np.ndarray) -> np.ndarray:
-    one = picture.shape[-1] == 1
-    return (
-        np.ascontiguousarray(picture[..., 0]) if one else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-    )
+    if picture.shape[-1] == 1:
+        return np.ascontiguousarray(picture[..., 0])
+    return cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)

@@ -1,5 +1,7 @@
 """A second look at twice the resolution, only where something is worth seeing."""
 
+import threading
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, pad
@@ -10,10 +12,10 @@ from sparsesurg.models.encoder import Encoder
 class Chosen(nn.Module):
     """Drops every token but the chosen ones, once they know their positions."""
 
-    indices: Tensor
+    now = threading.local()  # `indices`, for the pictures that this thread is encoding
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return tokens.take_along_dim(self.indices[..., None], 1)
+        return tokens.take_along_dim(self.now.indices[..., None], 1)
 
 
 class Fovea(nn.Module):
@@ -39,13 +41,12 @@ class Fovea(nn.Module):
             prefix = torch.arange(network.num_prefix_tokens, device=chosen.device)
             kept = pad(chosen + len(prefix), (len(prefix), 0))
             kept[:, : len(prefix)] = prefix
-            network.patch_drop.indices = kept
+            Chosen.now.indices = kept
             tokens = network.forward_features(self.encoder.normalise(pictures.movedim(-1, 1)))
             tokens = tokens[:, len(prefix) :]
         else:
             every = interpolate(self.encoder(pictures)[1].movedim(-1, 1), side).flatten(2).mT
             tokens = every.take_along_dim(chosen[..., None], 1)
         grid = tokens.new_zeros(len(tokens), side**2, tokens.shape[-1])
-        return grid.scatter(1, chosen[..., None].expand_as(tokens), tokens).unflatten(
-            1, (side, side)
-        )
+        grid.scatter_(1, chosen[..., None].expand_as(tokens), tokens)
+        return grid.unflatten(1, (side, side))

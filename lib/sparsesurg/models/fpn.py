@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from sparsesurg.models.encoder import Normalise
 from sparsesurg.models.layers import block, resized
 from sparsesurg.models.weights import timm_model
+from sparsesurg.speed.gpu import mixed
 
 
 class FPN(nn.Module):
@@ -26,6 +27,7 @@ class FPN(nn.Module):
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @mixed
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, 3, H, W) pictures in 0–255 to (N, classes, H, W) logits."""
         merged = _top_down(self.lateral, self.encoder(self.normalise(pictures)))
@@ -53,6 +55,7 @@ class Detailer(nn.Module):
                 break
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @mixed
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, 3, H, W) pictures in 0–255 to (N, classes, H, W) logits."""
         first, *maps = self.encoder(self.normalise(pictures))

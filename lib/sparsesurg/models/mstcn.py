@@ -2,7 +2,20 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, pad
+from torch.nn.functional import linear, pad
+
+from sparsesurg.speed.layers import half_dropout
+
+
+class Conv(nn.Conv1d):
+    """As one matrix product over (B, T, C), which needs no change of layout between layers."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if (size := self.kernel_size[0]) > 1:
+            step, ahead = self.dilation[0], int(self.padding[0])
+            padded = pad(x, (0, 0, (size - 1) * step - ahead, ahead))
+            x = torch.cat([padded[:, k * step :][:, : x.shape[1]] for k in range(size)], -1)
+        return linear(x, self.weight.mT.flatten(1), self.bias)
 
 
 class Dilated(nn.Module):
@@ -10,18 +23,23 @@ class Dilated(nn.Module):
 
     def __init__(self, width: int, layers: int, kernel: int, causal: bool) -> None:
         super().__init__()
-        self.causal = causal
         self.wide = nn.ModuleList(
-            nn.Conv1d(width, width, kernel, dilation=2**layer, padding=0 if causal else "same")
+            Conv(
+                width,
+                width,
+                kernel,
+                dilation=2**layer,
+                padding=0 if causal else kernel // 2 << layer,
+            )
             for layer in range(layers)
         )
-        self.mix = nn.ModuleList(nn.Conv1d(width, width, 1) for _ in range(layers))
-        self.past = [(kernel - 1) * 2**layer for layer in range(layers)]
+        self.mix = nn.ModuleList(Conv(width, width, 1) for _ in range(layers))
 
     def forward(self, x: Tensor) -> Tensor:
-        for wide, mix, past in zip(self.wide, self.mix, self.past, strict=True):
-            seen = pad(x, (past, 0)) if self.causal else x
-            x = x + dropout(mix(wide(seen).relu()), 0.5, self.training)
+        """(B, T, C) to the same."""
+        for wide, mix in zip(self.wide, self.mix, strict=True):
+            change = mix(wide(x).relu())
+            x = x.addcmul(change, half_dropout(change)) if self.training else x + change
         return x
 
 
@@ -32,10 +50,12 @@ class Stage(Dilated):
         self, inputs: int, classes: int, width: int, layers: int, kernel: int, causal: bool
     ) -> None:
         super().__init__(width, layers, kernel, causal)
-        self.enter, self.leave = nn.Conv1d(inputs, width, 1), nn.Conv1d(width, classes, 1)
+        self.enter, self.leave = Conv(inputs, width, 1), Conv(width, classes, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(super().forward(self.enter(x)))
+        copies = x.stride(0) == 0  # of one video, which differ only once dropout has acted
+        entered = self.enter(x[:1]).expand(len(x), -1, -1) if copies else self.enter(x)
+        return self.leave(super().forward(entered))
 
 
 class MSTCN(nn.Module):
@@ -54,7 +74,7 @@ class MSTCN(nn.Module):
 
     def forward(self, features: Tensor) -> list[Tensor]:
         """(B, T, D) features to each stage's (B, T, C) logits; the last is the prediction."""
-        logits = [torch.stack([branch(features.mT) for branch in self.first]).sum(0)]
+        logits = [torch.stack([branch(features) for branch in self.first]).sum(0)]
         for stage in self.later:
-            logits.append(stage(logits[-1].softmax(1)))
-        return [stage.mT for stage in logits]
+            logits.append(stage(logits[-1].softmax(-1)))
+        return logits

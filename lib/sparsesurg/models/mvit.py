@@ -9,6 +9,8 @@ from torchvision.models.video.mvit import MSBlockConfig, MViT, mvit_v1_b
 from sparsesurg.errors import InputError
 from sparsesurg.models.encoder import Normalise
 from sparsesurg.models.weights import fetching
+from sparsesurg.speed.gpu import mixed
+from sparsesurg.speed.layers import quickened
 
 SMALL = [  # heads, width in and out, then the pooling kernels and strides of queries and keys
     MSBlockConfig(1, 64, 128, [], [3, 3, 3], [], [1, 2, 2]),
@@ -23,16 +25,8 @@ class VideoBackbone(nn.Module):
         super().__init__()
         self.normalise = nn.Identity() if name == "small" else Normalise((0.45,) * 3, (0.225,) * 3)
         if name == "small":
-            self.mvit = MViT(
-                (side, side),
-                frames,
-                SMALL,
-                False,
-                False,
-                False,
-                False,
-                patch_embed_stride=(1, 2, 2),
-            )
+            plain = [False] * 4  # none of MViT v2's additions
+            self.mvit = MViT((side, side), frames, SMALL, *plain, patch_embed_stride=(1, 2, 2))
             self.mvit.conv_proj = nn.Conv3d(channels, 64, (1, 2, 2), (1, 2, 2))
         elif (frames, side) != (16, 224):
             raise InputError(f"video_model={name} needs clip_frames=16 and image_size=224.")
@@ -42,8 +36,9 @@ class VideoBackbone(nn.Module):
                 if name != "mvit_v1_b":
                     self.mvit.load_state_dict(load_file(Path(name).expanduser()))
         self.width: int = self.mvit.norm.normalized_shape[0]
-        del self.mvit.head
+        del quickened(self.mvit).head
 
+    @mixed
     def forward(self, clips: Tensor) -> Tensor:
         """(B, T, C, H, W) to (B, 1 + tokens, width); the first is the class token."""
         position = self.mvit.pos_encoding

@@ -9,6 +9,7 @@ from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation,
 
 from sparsesurg.models.encoder import IMAGENET, Normalise
 from sparsesurg.models.weights import fetching
+from sparsesurg.speed.gpu import mixed
 
 SMALL = {
     **dict.fromkeys(("feature_size", "mask_feature_size", "hidden_dim"), 64),
@@ -58,10 +59,12 @@ class Proposer(nn.Module):
                 )
         self.width: int = self.network.config.hidden_dim
 
+    @mixed
     def loss(self, inputs: Tensor, masks: Sequence[Tensor], labels: Sequence[Tensor]) -> Tensor:
         """Mask2Former's matched loss, given each frame's (n, S, S) masks and (n,) classes."""
         return self.network(self.normalise(inputs), mask_labels=masks, class_labels=labels).loss
 
+    @mixed
     def forward(self, inputs: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each query's (N, Q) score, (N, Q, side, side) mask and (N, Q, width) embedding."""
         found = self.network(self.normalise(inputs))

@@ -35,9 +35,9 @@ class SAHC(nn.Module):
         """(B, T, D) features to logits: of each level, coarsest first, and last of the frames."""
         length = features.shape[1]
         x = pad(features.mT, (0, max(0, SHORTEST - length)), mode="replicate")
-        maps = [self.frames(self.enter(dropout1d(x, 0.5, self.training)))]
+        maps = [self.frames(self.enter(dropout1d(x, 0.5, self.training)).mT).mT]
         for level in self.levels:
-            maps.append(avg_pool1d(level(maps[-1]), 7, 3))
+            maps.append(avg_pool1d(level(maps[-1].mT).mT, 7, 3))
         pyramid = [maps.pop()]
         for finer in reversed(maps):
             above = interpolate(pyramid[-1], finer.shape[-1], mode="linear")

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu, scaled_dot_product_attention
 
 from sparsesurg.models.layers import block, resized
+from sparsesurg.speed.gpu import mixed
 
 
 class Outliner(nn.Module):
@@ -26,6 +27,7 @@ class Outliner(nn.Module):
         self.last = nn.Sequential(block(8, 8, 1), nn.Conv2d(8, 1, 1))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @mixed
     def forward(self, coarse: Tensor, fine: Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """(N, h, h, D), (N, 2h, 2h, D) and (N, S, S, 3) to (N, 2h, 2h) and (N, S, S) logits."""
         kept = dropout(torch.ones_like(coarse[:, :1, :1]), 0.2, self.training)
@@ -56,9 +58,6 @@ class Namer(nn.Module):
         x = gelu(self.enter(dropout(patches, 0.3, self.training)) + self.place(places))
         nearness = -3 * (places[:, :, None] - places[:, None]).square().sum(-1)
         queries, keys, values = self.ask(x).chunk(3, -1)
-        x = x + dropout(
-            self.hear(scaled_dot_product_attention(queries, keys, values, nearness)),
-            0.1,
-            self.training,
-        )
+        heard = self.hear(scaled_dot_product_attention(queries, keys, values, nearness))
+        x = x + dropout(heard, 0.1, self.training)
         return self.name(x + dropout(self.think(x), 0.1, self.training))

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,8 @@ class Shelf:
     def __init__(self, name: Path, elsewhere: Path | None = None) -> None:
         """`name` is the shelf's folder in the cache; `elsewhere` is an export to read as well."""
         self.name = name
-        self.places: dict[int, tuple[Path, int]] = {}
+        self.places: dict[int, tuple[Path, int]] = {}  # each frame's file, and its offset there
+        self._kind = np.dtype("u1")  # of one frame's array
         for root in filter(None, (defaults.cache(), elsewhere)):
             for chunk in sorted((root / name).glob("*.npy")):
                 self._index(chunk)
@@ -71,9 +73,14 @@ class Shelf:
 
     def get(self, frames: np.ndarray) -> np.ndarray:
         """The stacked arrays of these frames, in any order and with repeats."""
-        places = [self.places[frame] for frame in frames.tolist()]
-        chunks = {path: np.load(path, mmap_mode="r")["value"] for path in dict(places)}
-        return np.stack([chunks[path][row] for path, row in places])
+        values = np.empty(len(frames), self._kind)
+        places = zip((self.places[frame] for frame in frames.tolist()), values, strict=True)
+        for chunk, own in groupby(places, lambda pair: pair[0][0]):
+            with chunk.open("rb", buffering=0) as file:
+                for (_, offset), value in own:
+                    file.seek(offset)
+                    file.readinto(value.data)
+        return values
 
     def export(self, root: Path) -> None:
         """Link or copy every chunk into another folder, which can then serve as `elsewhere`."""
@@ -85,5 +92,7 @@ class Shelf:
                     shutil.copyfile(chunk, partial)
 
     def _index(self, chunk: Path) -> None:
-        frames = np.load(chunk, mmap_mode="r")["frame"].tolist()
-        self.places.update({frame: (chunk, row) for row, frame in enumerate(frames)})
+        stored = np.load(chunk, mmap_mode="r")
+        self._kind, first = stored.dtype["value"], stored.offset + stored.dtype.fields["value"][1]
+        for row, frame in enumerate(stored["frame"].tolist()):
+            self.places[frame] = chunk, first + row * stored.itemsize

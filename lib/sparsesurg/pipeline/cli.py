@@ -66,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--yes", action="store_true", help="accept the licence without being asked")
 
     run = command("run", "execute one notebook on a study")
-    run.add_argument("notebook", help="features, tasot, timestamps, active_masks, surgmint, report")
+    run.add_argument("notebook", help="its name in notebooks/, such as tasot")
     run.add_argument("--params", type=Path, help="a YAML file of settings, such as params.yaml")
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
     run.add_argument("--set", help="one of the notebook's parameters", **repeated)

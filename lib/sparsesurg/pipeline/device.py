@@ -21,12 +21,6 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name.lower())
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 on the GPUs that have it, float32 elsewhere."""
-    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast("cuda" if fast else "cpu", torch.bfloat16, enabled=fast)
-
-
 def batch_for(device: torch.device) -> int:
     """Pictures for an encoder at once. On a CPU, small batches stay in its caches."""
     return 4 if device.type == "cpu" else 32

@@ -7,14 +7,18 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from IPython.display import Markdown, display
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from sparsesurg.files import csv_text, save
+from sparsesurg.metrics import budgets
 from sparsesurg.metrics.scoreboard import Scoreboard
 from sparsesurg.pipeline.checkpoint import Checkpoint
 from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.predictions import Predictions
 from sparsesurg.pipeline.run import Run
+from sparsesurg.speed.gpu import send
 from sparsesurg.study.splits import Fold, folds
 from sparsesurg.study.video import Video
 
@@ -32,8 +36,18 @@ class Experiment(Run):
         self.model = Checkpoint(self.notebook, given, self.features.identity)
         self._taught_by = self.model.tally("patients", [])
         self.trains = not given["checkpoint"]
-        self.scores = Scoreboard(given["seed"])
+        self.scores, self.budgets = Scoreboard(given["seed"]), budgets.Budgets()
         self.reseed()
+
+    def lap(self, step: str) -> None:
+        """A step includes the work that it left in the GPU's queue."""
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+        super().lap(step)
+
+    def send(self, values: Tensor | ArrayLike) -> Tensor:
+        """Values from the host, on the run's device."""
+        return send(values, self.device)
 
     def reseed(self) -> None:
         """Start NumPy's and torch's random numbers again from the run's seed."""
@@ -79,6 +93,7 @@ class Experiment(Run):
         self.model.tally("patients", (video.patient for video in taught_by))
         self.model.save(self.out)
         save(self.out / "scores.csv", csv_text(self.scores.table()))
+        save(self.out / budgets.FILE, csv_text(self.budgets.table()))
         metrics: dict[str, dict[str, dict[str, float]]] = {}
         bars = ["score,value"]
         for row in self.scores.headline().itertuples():

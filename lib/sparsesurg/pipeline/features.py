@@ -1,8 +1,8 @@
 """Features of a study's frames: computed once, then read from the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from sparsesurg.errors import InputError
 from sparsesurg.kernels.parts import frame_parts
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.pipeline.cache import Shelf, digest, model_key, video_key
-from sparsesurg.pipeline.device import batch_for, mixed_precision
+from sparsesurg.pipeline.device import batch_for
 from sparsesurg.pipeline.progress import progress
+from sparsesurg.speed.gpu import mixed_precision, send
+from sparsesurg.speed.threads import side_by_side
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
 from sparsesurg.study.vectors import read_vectors
@@ -25,6 +27,7 @@ VERSION = 1  # raise it when decoding, cropping or encoding changes what is stor
 CHUNK = 32  # frames per file, which is also the most that an interruption loses
 PARTS = 16
 SPATIAL_LABELS = ("tools", "masks", "regions")
+Chunk = tuple[Video, list[int], np.ndarray]  # frames of a video, and their (N, S, S, 3) pictures
 
 
 @dataclass
@@ -59,11 +62,13 @@ class Features:
         }
         total = sum(map(len, missing.values()))
         if total:
+            network = None if kinds == ("pixels",) else self.network
             with progress(None, "encode frames", total, hidden=total <= CHUNK) as bar:
-                for video, frames in missing.items():
-                    for chunk, pictures in self._chunks(video, frames):
-                        self._store(video, chunk, pictures, kinds)
-                        bar.update(len(chunk))
+                # This thread decodes, while others encode and write.
+                for count in side_by_side(
+                    partial(self._store, network, kinds), self.chunks(missing)
+                ):
+                    bar.update(count)
         return total
 
     def frames(self, video: Video, frames: np.ndarray) -> Tensor:
@@ -81,10 +86,14 @@ class Features:
     def read(self, kind: str, video: Video, frames: np.ndarray) -> Tensor:
         """Prepared frames on the device, channels first. Pixels run from 0 to 255."""
         if video.precomputed:  # such a frame is its own only part
-            vectors = torch.from_numpy(read_vectors(video.path)[frames]).to(self.device)
+            vectors = send(read_vectors(video.path)[frames], self.device)
             return vectors if kind == "frames" else vectors[..., None]
-        values = torch.from_numpy(self._shelf(video, kind).get(frames))
-        return values.to(self.device).float().movedim(-1, 1)
+        return send(self._shelf(video, kind).get(frames), self.device).float().movedim(-1, 1)
+
+    def batch(self, kind: str, clips: Sequence[tuple[Video, np.ndarray]]) -> Tensor:
+        """(B, T, C, H, W): equally long clips, which go to the device in one piece."""
+        values = np.stack([self._shelf(video, kind).get(frames) for video, frames in clips])
+        return send(values, self.device).float().movedim(-1, 2)
 
     def export(self, out: Path) -> None:
         """Put everything prepared into a run's output, where DVC can track it."""
@@ -92,7 +101,8 @@ class Features:
             shelf.export(out)
 
     @cached_property
-    def _network(self) -> Encoder:
+    def network(self) -> Encoder:
+        """The encoder, loaded when it is first needed."""
         with torch.random.fork_rng([]):  # or a run would depend on whether this was needed
             network = Encoder(self.encoder, self.size)
         if network.size != self.size:
@@ -102,35 +112,38 @@ class Features:
             )
         return network.to(self.device).eval()
 
-    def _chunks(self, video: Video, frames: list[int]) -> Iterator[tuple[list[int], np.ndarray]]:
-        squares = (find_crop(video).cut(picture, self.size) for picture in video.read(frames))
-        for start in range(0, len(frames), CHUNK):
-            yield frames[start : start + CHUNK], np.stack(list(islice(squares, CHUNK)))
+    def chunks(self, wanted: dict[Video, list[int]]) -> Iterator[Chunk]:
+        """The encoder's input."""
+        for video, frames in wanted.items():
+            squares = (find_crop(video).cut(picture, self.size) for picture in video.read(frames))
+            for start in range(0, len(frames), CHUNK):
+                yield video, frames[start : start + CHUNK], np.stack(list(islice(squares, CHUNK)))
 
-    def _store(
-        self, video: Video, frames: list[int], pictures: np.ndarray, kinds: tuple[str, ...]
-    ) -> None:
+    def _store(self, network: Encoder | None, kinds: tuple[str, ...], chunk: Chunk) -> int:
+        video, frames, pictures = chunk
         if "pixels" in kinds:
             self._shelf(video, "pixels").put(frames, pictures)
-        if kinds == ("pixels",):
-            return
-        batches = torch.from_numpy(pictures).split(batch_for(self.device))
-        network = self._network
-        with torch.inference_mode(), mixed_precision(self.device):
-            vectors, patches = zip(*(network(b.to(self.device)) for b in batches), strict=True)
-        grid = torch.cat(patches).half()
-        values = {
-            "frames": torch.cat(vectors).float(),
-            "parts": frame_parts(grid.float().flatten(1, 2), PARTS).half(),
-            "patches": grid,
-        }
-        for kind in values.keys() & {*kinds, *self.kinds}:
-            self._shelf(video, kind).put(frames, values[kind].cpu().numpy())
+        if network:
+            values = encode(network, pictures, self.device)
+            for kind in values.keys() & {*kinds, *self.kinds}:
+                self._shelf(video, kind).put(frames, values[kind].cpu().numpy())
+        return len(frames)
 
     def _shelf(self, video: Video, kind: str) -> Shelf:
         if (video, kind) not in self._shelves:
             model = None if kind == "pixels" else self.identity
             key = digest(VERSION, video_key(video), model, self.size)
             elsewhere = Path(self.exported) if self.exported else None
-            self._shelves[video, kind] = Shelf(Path("features", key, kind), elsewhere)
+            self._shelves.setdefault((video, kind), Shelf(Path("features", key, kind), elsewhere))
         return self._shelves[video, kind]
+
+
+@torch.inference_mode()
+def encode(network: Encoder, pictures: np.ndarray, device: torch.device) -> dict[str, Tensor]:
+    """Each kind of feature of (N, S, S, 3) pictures."""
+    with mixed_precision(device, frozen=True):
+        batches = send(pictures, device).split(batch_for(device))
+        vectors, patches = zip(*map(network, batches), strict=True)
+    grid = torch.cat(patches).half()
+    parts = frame_parts(grid.float().flatten(1, 2), PARTS).half()
+    return {"frames": torch.cat(vectors), "parts": parts, "patches": grid}

@@ -10,14 +10,17 @@ from sparsesurg.errors import InputError
 
 RECORD = "run.json"
 STAGING = ".unfinished"
-RESULTS = ("scores.csv", "metrics.json", "headline.csv", "model.safetensors", "predictions")
+SCORES = ("scores.csv", "metrics.json", "headline.csv", "budgets.csv")
+RESULTS = (*SCORES, "model.safetensors", "predictions")
 OWNED = {
     "features": ("features",),
-    "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml"),
+    "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml", "suggestions.csv"),
     "timestamps": (*RESULTS, "timelines", "suggestions.csv"),
     "active_masks": (*RESULTS, "effort"),
     "surgmint": (*RESULTS, "exports"),
     "report": ("pages", "index.html", "summary.txt"),
+    "benchmarks": ("scores.csv",),
+    "gpu": ("scores.csv",),
 }
 
 

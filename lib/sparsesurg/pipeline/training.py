@@ -1,26 +1,32 @@
 """The plumbing of gradient descent, for notebooks that train several networks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sparsesurg.pipeline.progress import progress
+from sparsesurg.speed.gpu import prefetched, replayed
 
 
 def descend(
     network: nn.Module,
-    loss: Callable[[float], Tensor],
+    batch: Callable[[float], Sequence[Any]],
+    loss: Callable[..., Tensor],
     steps: int,
     rate: float,
     title: str,
     sgd: bool = False,
-    hidden: bool = False,
+    regular: bool = True,
 ) -> list[float]:
-    """Minimise `loss(share of the steps done)`, and give the loss of each step.
+    """Minimise `loss(*batch(share of the steps done))`, and give the loss of each step.
 
     AdamW, or Nesterov SGD, with a short warm-up and then a cosine to a tenth of the rate.
     Gradients are clipped at norm 1. The network is left in evaluation mode.
+
+    On a GPU, batches are drawn ahead in a thread, and `regular` ones, which are tensors of the same
+    shapes each time, replay a CUDA graph.
     """
     weights = [weight for weight in network.train().parameters() if weight.requires_grad]
     optimiser = (
@@ -37,14 +43,19 @@ def descend(
         final_div_factor=1,
         cycle_momentum=False,
     )
-    losses = []
-    for step in progress(range(steps), title, hidden=hidden):
-        value = loss(step / steps)
-        optimiser.zero_grad()
-        value.backward()
+
+    def learn(*inputs: Any) -> Tensor:
+        (value := loss(*inputs)).backward()
+        return value.detach()
+
+    device, losses, shares = weights[0].device, [], (n / steps for n in range(steps))
+    step = replayed(learn, device) if regular else learn
+    for inputs in progress(prefetched(batch, shares, device), title, steps, hidden=steps < 100):
+        optimiser.zero_grad(set_to_none=False)
+        losses.append(step(*inputs))
         nn.utils.clip_grad_norm_(weights, 1, foreach=True)
         optimiser.step()
         schedule.step()
-        losses.append(value.detach())
+    optimiser.zero_grad()
     network.eval()
     return torch.stack(losses).tolist()

@@ -10,6 +10,13 @@ from pycocotools import mask as coco
 from sparsesurg.study.runlength import to_coco
 
 
+def outlines(ids: np.ndarray, names: Mapping[int, str]) -> dict[str, Any]:
+    """The run lengths of each of the named ids that a mask holds."""
+    columns = np.asfortranarray(ids)  # the order of COCO's runs
+    present = np.intersect1d(np.flatnonzero(np.bincount(ids.ravel())), list(names))
+    return {names[label]: to_coco(columns == label) for label in present}
+
+
 class Coco:
     """Collects images and their masks. Categories count from 1, in the order of `names`."""
 
@@ -25,7 +32,15 @@ class Coco:
 
     def add_mask(self, name: str, mask: np.ndarray, **attributes: Any) -> None:
         """Add one thing to the last image, unless it is empty."""
-        runs: Any = to_coco(mask)
+        self._add(name, to_coco(mask), attributes)
+
+    def add_outlines(self, name: str, size: Sequence[int], found: Mapping[str, Any]) -> None:
+        """An image with one annotation for each class that `outlines` found."""
+        self.add_image(name, size)
+        for label, runs in found.items():
+            self._add(label, runs, {})
+
+    def _add(self, name: str, runs: Any, attributes: dict[str, Any]) -> None:
         if area := int(coco.area(runs)):
             self.annotations.append(
                 {
@@ -39,13 +54,6 @@ class Coco:
                     "attributes": attributes,
                 }
             )
-
-    def add_classes(self, name: str, ids: np.ndarray, names: Mapping[int, str]) -> None:
-        """An image with one annotation for each of the named ids that it holds."""
-        self.add_image(name, ids.shape)
-        columns = np.asfortranarray(ids)  # the order of COCO's runs
-        for label in np.intersect1d(np.flatnonzero(np.bincount(ids.ravel())), list(names)):
-            self.add_mask(names[label], columns == label)
 
     def text(self) -> str:
         """The JSON file."""

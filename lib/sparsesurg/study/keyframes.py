@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsesurg.speed.gpu import send
 from sparsesurg.study.border import resize
 from sparsesurg.study.video import Video
 
@@ -35,7 +36,7 @@ class Stretch:
     def distances(self) -> Tensor:
         """(targets, keys), in frames."""
         gaps = torch.tensor(self.frames)[:, None] - torch.tensor(list(self.keys))
-        return gaps.abs().to(self.pictures.device)
+        return send(gaps.abs(), self.pictures.device)
 
 
 def stretches(
@@ -49,9 +50,11 @@ def stretches(
 
     def squares(frames: Iterable[int]) -> Iterator[Tensor]:
         for picture in video.read(frames):
-            yield torch.from_numpy(resize(picture, *size)).to(device).movedim(-1, 0)
+            yield send(resize(picture, *size), device).movedim(-1, 0)
 
     wanted = np.setdiff1d(list(targets), keys).astype(int)
+    after = np.searchsorted(keys, wanted)
+    keys = [keys[i] for i in np.union1d(after - 1, after) if 0 <= i < len(keys)]  # those needed
     pictures, upcoming = squares(wanted), zip(keys, squares(keys), strict=True)
     pair: list[tuple[int, Tensor]] = []
     for group in np.split(wanted, np.searchsorted(wanted, keys)):

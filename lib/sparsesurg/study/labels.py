@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -39,11 +40,22 @@ def timeline(study: Study, video: Video, task: str, frames: np.ndarray) -> np.nd
     """The phase or step of each frame, as a position in `class_names`, or UNLABELLED."""
     if (path := study.labels[task + "s"].get(video)) is None:
         return np.full(len(frames), UNLABELLED)
+    return _timeline(path, study, video, task, frames)
+
+
+def _timeline(path: Path, study: Study, video: Video, task: str, frames: np.ndarray) -> np.ndarray:
     table = _table(path, task)
     with _with_its_times(table, video):
         labels = np.array(table.optional(task, _classifier(study, task), UNLABELLED), int)
     _check_reach(table, video, labels)
     return _join(table, video, labels[:, None], frames)[:, 0]
+
+
+def timeline_in(path: Path, study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
+    """The phases in a table from outside the study, such as a draft or a run's export."""
+    if video.images and not video.fps:  # a run counted their numbers as seconds
+        video = replace(video, fps=1)
+    return _timeline(path, study, video, "phase", frames)
 
 
 def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:

@@ -7,9 +7,10 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
-from sparsesurg.views.theme import GREY, canvas, colour, text
+from sparsesurg.views.theme import BASELINE, GREY, METHODS, canvas, colour, text
 
-METHODS = {"paper": colour(4), "ours": colour(5)}
+DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"]
+TICK = {"symbol": "line-ns-open", "color": "#222222"}
 
 
 def score_bars(headline: pd.DataFrame, data: str, *tasks: str) -> go.Figure | None:
@@ -32,13 +33,15 @@ def score_bars(headline: pd.DataFrame, data: str, *tasks: str) -> go.Figure | No
 def curves(
     title: str, lines: Mapping[str, ArrayLike], x: str, y: str, at: ArrayLike | None = None
 ) -> go.Figure | None:
-    """Lines over `at`, or over 1, 2, 3, …"""
+    """Lines over `at`, or over 1, 2, 3, … Only methods have colours, which are else for classes."""
     figure = canvas(title, 300, xaxis_title=x, yaxis_title=y, showlegend=True)
     for index, (name, values) in enumerate(lines.items()):
         if len(ys := np.asarray(values, np.float32)):
             xs = np.arange(1, len(ys) + 1) if at is None else at
-            shade = METHODS.get(name, colour(index))
-            figure.add_scatter(x=xs, y=ys, name=text(name), line_color=shade)
+            other = {"color": BASELINE if METHODS.keys() & lines else "#444444"}
+            other["dash"] = DASHES[index % len(DASHES)]
+            line = {"color": METHODS[name]} if name in METHODS else other
+            figure.add_scatter(x=xs, y=ys, name=text(name), line=line, mode="lines")
     return figure if figure.data else None
 
 
@@ -69,3 +72,14 @@ def counts(title: str, names: Sequence[str], values: ArrayLike, unit: str) -> go
     figure = canvas(title, 260, yaxis_title=unit)
     shades = [colour(index) for index in range(len(names))]
     return figure.add_bar(x=[text(name) for name in names], y=values, marker_color=shades)
+
+
+def ratios(title: str, rows: pd.DataFrame) -> go.Figure | None:
+    """Each task's `speedup` over its baseline, which `variant` names, and its `target`."""
+    if rows.empty:
+        return None
+    figure, names = canvas(title, 130 + 28 * len(rows)), (rows.task + ": " + rows.variant).tolist()
+    for column, marker in (("speedup", {"color": METHODS["ours"]}), ("target", TICK)):
+        dots = {"mode": "markers", "marker": {"size": 12, **marker}, "name": column}
+        figure.add_scatter(x=rows[column], y=names, **dots)
+    return figure.update_xaxes(title="times as fast", type="log").update_yaxes(autorange="reversed")

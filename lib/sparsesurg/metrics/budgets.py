@@ -1,0 +1,56 @@
+"""budgets.csv: what each method reaches from each amount of annotation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from sparsesurg.metrics.scoreboard import Scoreboard, Scores
+from sparsesurg.study.video import Video
+
+FILE = "budgets.csv"
+METRICS = {"phase": "accuracy", "mask": "tool_iou", "mask_fill": "tool_iou"}
+COLUMNS = ["task", "labels", "amount", "method", "metric", "value", "low", "high", "patients"]
+
+
+@dataclass
+class Budgets:
+    """An amount counts the clicks in an average operation, or all of the masks."""
+
+    rows: list[tuple] = field(default_factory=list)
+
+    def add(
+        self,
+        task: str,
+        labels: str,
+        amount: float,
+        method: str,
+        units: Iterable[tuple[Video, Scores]],
+    ) -> None:
+        """A point, if anything was scored. `labels` says in words what was annotated."""
+        metric, board = METRICS[task], Scoreboard(0)
+        scored = [(video, own[metric]) for video, own in units if metric in own]
+        board.add(task, method, [(video, {metric: value}) for video, value in scored])
+        patients = "; ".join(sorted({video.patient for video, _ in scored}))
+        for interval in board.rows.values():
+            self.rows.append((task, labels, round(amount, 1), method, metric, *interval, patients))
+
+    def table(self) -> pd.DataFrame:
+        """Every row."""
+        return pd.DataFrame(self.rows, columns=COLUMNS).round(4)
+
+    def overview(self) -> pd.DataFrame | None:
+        """A row for each budget, and a column for each method."""
+        wide = self.table().pivot_table("value", ["labels", "amount"], "method", sort=False)
+        return (
+            wide.round(3).astype(object).fillna("").rename_axis(columns=None) if self.rows else None
+        )
+
+
+def read_budgets(folders: Sequence[Path]) -> pd.DataFrame:
+    """The rows of those runs that have any."""
+    options = {"keep_default_na": False, "na_values": {"low": [""], "high": [""]}}
+    paths = [folder / FILE for folder in folders if (folder / FILE).is_file()]
+    tables = [pd.read_csv(path, dtype={"patients": str}, **options) for path in paths]
+    return pd.concat([table for table in tables if len(table)] or [Budgets().table()])

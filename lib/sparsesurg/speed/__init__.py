@@ -1,0 +1,1 @@
+"""What makes the same code quick on each kind of hardware. It changes no method."""

@@ -1,0 +1,110 @@
+"""Keeping a GPU busy. On other devices, and with SPARSESURG_EAGER set, this is plain PyTorch."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from sparsesurg.speed.threads import A, B, side_by_side
+
+EAGER = "SPARSESURG_EAGER"
+
+
+def tuned(device: torch.device) -> bool:
+    """Whether the fast paths of this file apply."""
+    return device.type == "cuda" and not os.environ.get(EAGER)
+
+
+def send(values: Tensor | ArrayLike, device: torch.device) -> Tensor:
+    """Host values on the device. From pinned memory, the copy doesn't wait for the GPU's queue."""
+    tensor = torch.as_tensor(values)
+    if tuned(device) and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def prefetched(
+    load: Callable[[A], B], items: Iterable[A], device: torch.device, threads: int = 1
+) -> Iterator[B]:
+    """`map`, which on a GPU runs ahead of the work on its results. One thread loads in order."""
+    return side_by_side(load, items, threads) if tuned(device) else map(load, items)
+
+
+def mixed_precision(device: torch.device, frozen: bool = False) -> AbstractContextManager:
+    """bfloat16 where the hardware has it: on a GPU, and for a `frozen` encoder on a CPU too."""
+    if tuned(device):
+        fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        fast = frozen and device.type == "cpu" and not os.environ.get(EAGER) and _cpu_has_bf16()
+    # A cached cast of a weight would outlive a CUDA graph's capture.
+    return (
+        torch.autocast(device.type, torch.bfloat16, cache_enabled=False) if fast else nullcontext()
+    )
+
+
+def mixed(forward: Callable) -> Callable:
+    """Run a network's method in mixed precision, and give its tensors in float32."""
+
+    @wraps(forward)
+    def method(network: nn.Module, *inputs: Any) -> Any:
+        with mixed_precision(next(network.parameters()).device):
+            found = forward(network, *inputs)
+        return found.float() if isinstance(found, Tensor) else tuple(x.float() for x in found)
+
+    return method
+
+
+def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
+    """`step`, as CUDA graphs: its hundreds of small kernels then cost one launch.
+
+    Each combination of tensor shapes and other arguments runs plainly once, and is then recorded.
+    So `step` must do the same operations each time, and never wait for the host. If it adds to
+    gradients, zero them in place.
+    """
+    if not tuned(device):
+        return step
+    graphs: dict[tuple, Any] = {}
+    stream, pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+
+    def warm_up(inputs: tuple) -> Tensor:
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            result = step(*inputs)
+        torch.cuda.current_stream().wait_stream(stream)
+        return result
+
+    def record(inputs: tuple) -> tuple:
+        graph, slots = torch.cuda.CUDAGraph(), [_slot(one) for one in inputs]
+        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            return graph, slots, step(*slots)
+
+    def replay(*inputs: Any) -> Tensor:
+        kind = tuple(one.shape if isinstance(one, Tensor) else one for one in inputs)
+        if kind not in graphs:
+            graphs[kind] = None
+            return warm_up(inputs)
+        graph, slots, result = graphs[kind] = graphs[kind] or record(inputs)
+        for slot, one in zip(slots, inputs, strict=True):
+            if isinstance(one, Tensor):
+                slot.copy_(one)
+        graph.replay()
+        return result.clone()  # the graphs share their memory
+
+    def on_its_card(*inputs: Any) -> Tensor:
+        with torch.cuda.device(device):
+            return replay(*inputs)
+
+    return on_its_card
+
+
+def _slot(value: Any) -> Any:
+    return value.clone() if isinstance(value, Tensor) else value
+
+
+def _cpu_has_bf16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

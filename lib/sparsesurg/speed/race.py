@@ -1,0 +1,101 @@
+"""Timing our code beside a baseline, and keeping the results as rows of scores.csv."""
+
+import gc
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import torch
+
+from sparsesurg.metrics.scoreboard import COLUMNS
+
+ENOUGH = 2.0  # seconds for which quick work is repeated
+
+
+@dataclass
+class Race:
+    """`variant` names the baseline that a row compares with."""
+
+    device: torch.device
+    rows: list[tuple[str, str, str, str, float]] = field(default_factory=list)
+
+    def time(self, task: str, method: str, work: Callable[[], Any]) -> Any:
+        """Record the work's best time and the most memory that it added. Gives its result."""
+        times: list[float] = []
+        with self._memory() as peak:
+            while sum(times) < ENOUGH:
+                start, result = time.perf_counter(), work()
+                if self.device.type == "cuda":
+                    torch.cuda.synchronize(self.device)
+                times.append(time.perf_counter() - start)
+        self.note(task, method, seconds=min(times), peak_memory_mb=peak[0] / 2**20)
+        return result
+
+    def note(self, task: str, method: str, variant: str = "", **values: float) -> None:
+        """Record any other figures. One that is not a number must not pass for a small one."""
+        self.rows += [
+            (task, method, variant, name, np.nan_to_num(float(x), nan=np.inf))
+            for name, x in values.items()
+        ]
+
+    def seconds(self, task: str, method: str) -> float:
+        """A recorded time."""
+        return next(row[4] for row in self.rows if row[:4] == (task, method, "", "seconds"))
+
+    def judge(self, task: str, baseline: str, target: float, *apart: float) -> None:
+        """Record the ratio of two timed methods; then their outputs' gap, and the gap allowed."""
+        ratio = self.seconds(task, baseline) / self.seconds(task, "ours")
+        gaps = dict(zip(("gap", "allowed"), apart, strict=False))
+        self.note(task, "ours", baseline, speedup=ratio, target=target, **gaps)
+
+    def verdicts(self) -> list[str]:
+        """Each ratio and limit in words, and whether the outputs agree."""
+        raced, waited, gaps = (self.wide(name).itertuples() for name in ("speedup", "limit", "gap"))
+        lines = [f"{r.task}: {r.speedup:.2f}× {r.variant} (target {r.target:g}×)" for r in raced]
+        lines += [f"{r.task}: {r.seconds:.3f} s (limit {r.limit:g} s)" for r in waited]
+        wrong = [
+            f"DISAGREES: {r.task} lies {r.gap:.2g} from {r.variant}, where {r.allowed:g} is allowed"
+            for r in gaps
+            if r.gap > r.allowed
+        ]
+        return lines + (wrong or ["All the outputs that were compared agree."])
+
+    def table(self) -> pd.DataFrame:
+        """Every row."""
+        table = pd.DataFrame(self.rows, columns=["task", "method", "variant", "metric", "value"])
+        return table.assign(seed=0).reindex(columns=COLUMNS)
+
+    def wide(self, having: str) -> pd.DataFrame:
+        """A column for each figure, of the rows that have this one."""
+        index = ["task", "method", "variant"]
+        wide = self.table().pivot_table("value", index, "metric", sort=False)
+        kept = wide.dropna(subset=having).dropna(axis=1, how="all") if having in wide else wide[:0]
+        return kept.rename_axis(columns=None).reset_index()
+
+    @contextmanager
+    def _memory(self) -> Iterator[list[int]]:
+        """A GPU's own count; elsewhere the growth of the process, sampled 50 times a second."""
+        gc.collect()
+        peak, done, process = [0], threading.Event(), psutil.Process()
+        if self.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(self.device)
+            before = torch.cuda.memory_allocated(self.device)
+            yield peak
+            peak[0] = torch.cuda.max_memory_allocated(self.device) - before
+            return
+
+        def watch(before: int) -> None:
+            while not done.wait(0.02):
+                peak[0] = max(peak[0], process.memory_info().rss - before)
+
+        threading.Thread(target=watch, args=[process.memory_info().rss], daemon=True).start()
+        try:
+            yield peak
+        finally:
+            done.set()

@@ -1,0 +1,38 @@
+"""Doing several things at once."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+A = TypeVar("A")
+B = TypeVar("B")
+MOST = 8  # workers; more would wait for Python's lock
+
+
+def workers() -> int:
+    """How many items `side_by_side` works on at once."""
+    return min(torch.get_num_threads(), MOST)
+
+
+def side_by_side(work: Callable[[A], B], items: Iterable[A], count: int = 0) -> Iterator[B]:
+    """`map`, in `count` threads that share out torch's cores and run a little ahead.
+
+    Small tensors keep two cores busy far better this way than by splitting each operation.
+    `work` must not draw from a random generator that anything else is using.
+    """
+    cores, count = torch.get_num_threads(), count or workers()
+    pool = ThreadPoolExecutor(count, "work", torch.set_num_threads, (max(1, cores // count),))
+    waiting = deque[Future[B]]()
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > count + 1:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)

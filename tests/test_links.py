@@ -1,0 +1,87 @@
+"""One notebook's output as the next one's input, and the budgets that the report plots."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from notebooks import read_run
+
+from sparsesurg.annotation.timelines import TimelineEditor
+from sparsesurg.errors import InputError
+from sparsesurg.metrics.budgets import read_budgets
+from sparsesurg.metrics.timelines import segments
+from sparsesurg.study.folder import open_study
+
+
+@pytest.fixture(scope="module")
+def runs(run, phantom, tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    run("tasot", study=phantom, out=root / "tasot", beta=1)
+    run("timestamps", study=phantom, out=root / "timestamps", discovered=root / "tasot")
+    return root
+
+
+@pytest.fixture
+def clicked(phantom, tmp_path):
+    """The phantom, with a timeline only for its test patient."""
+    left_out = shutil.ignore_patterns("steps", "masks", "regions", "op0[123].csv")
+    return shutil.copytree(phantom, tmp_path / "phantom", ignore=left_out)
+
+
+def test_the_editor_leads_to_the_middle_of_each_discovered_segment(runs, phantom, tmp_path):
+    found = pd.read_csv(runs / "tasot/predictions/phase/ours/op01.csv").label.to_numpy()
+    editor = TimelineEditor(open_study(phantom), tmp_path, 1, None, runs / "tasot")
+    assert editor.scene["advice"] == [((a + b) // 2, "click") for a, b, _ in segments(found)]
+    assert not editor.scene["predicted"]
+
+
+def test_each_budget_is_counted_scored_on_the_test_patient_and_plotted(run, runs, phantom):
+    budgets = read_budgets([runs / "tasot", runs / "timestamps"])
+    ours = budgets[budgets.method == "ours"].set_index("labels").amount
+    advised = pd.read_csv(runs / "tasot/suggestions.csv").query("video != 'op04'")
+    assert set(budgets.patients) == {"op04"}
+    assert (
+        ours["where tasot suggests"] == ours["as many, evenly spaced"] == round(len(advised) / 3, 1)
+    )
+    rising = ["no labels", "1 click a segment", "2 clicks a segment"]
+    assert ours["no labels"] == 0 < np.diff(ours[[*rising, "every frame"]]).min()
+    run("report", study=phantom, out=runs / "report")
+    page = (runs / "report/index.html").read_text()
+    assert all(f"<td>{labels}</td>" in page for labels in ours.index)
+
+
+def test_the_report_leaves_out_what_was_scored_on_other_patients(run, runs, phantom, tmp_path):
+    copy = shutil.copytree(runs, tmp_path / "runs")
+    path = copy / "tasot/budgets.csv"
+    path.write_text(path.read_text().replace("op04", "op03"))
+    run("report", study=phantom, out=copy / "report")
+    page = (copy / "report/index.html").read_text()
+    assert "on other patients: no labels" in page
+    assert "<td>no labels</td>" not in page
+
+
+def test_surgmint_learns_from_filled_timelines_and_scores_only_true_ones(run, runs, clicked):
+    out = clicked.parent / "out"
+    notebook = run("surgmint", study=clicked, out=out, timelines=runs / "timestamps", films=0)
+    for video in notebook.teachers["phase"]:
+        filled = pd.read_csv(runs / f"timestamps/predictions/phase_fill/ours/{video.name}.csv")
+        assert [notebook.names["phase"][c] for c in notebook.truth["phase"][video]] == [
+            *filled.label
+        ]
+    assert [video.name for video in notebook.judged["phase"]] == ["op04"]
+    assert "3 training timelines" in read_run(out)["note"]
+
+
+def test_timelines_that_a_scored_patient_shaped_are_not_used(run, runs, phantom, clicked):
+    shutil.copy(phantom / "phases/op03.csv", clicked / "phases")
+    (clicked / "videos.csv").write_text("video,split\nop03,test")
+    out = clicked.parent / "out"
+    notebook = run("surgmint", study=clicked, out=out, timelines=runs / "timestamps", films=0)
+    assert [video.name for video in notebook.teachers["phase"]] == ["op04"]
+    assert "were left out" in read_run(out)["note"]
+
+
+def test_a_link_to_the_wrong_run_is_refused(run, runs, phantom, tmp_path):
+    with pytest.raises(InputError, match="not the OUT of a timestamps run"):
+        run("surgmint", study=phantom, out=tmp_path, timelines=runs / "tasot")
