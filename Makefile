@@ -6,7 +6,7 @@ BASE_URL ?= https://github.com
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: all test lint sample lab experiments notebooks
+.PHONY: all test lint sample lab experiments bench gpu notebooks
 
 all: $(READY)  ## Run the pipeline, then print the headline scores
 	@$(BIN)/dvc repro --all-pipelines  # the same stages, but dvc.lock is parsed once, not twice
@@ -33,6 +33,13 @@ lab: $(READY)
 
 experiments: $(READY)  ## Ablations over several seeds, on STUDY; resumable
 	$(BIN)/sparsesurg experiments experiments.yaml --seeds $(SEEDS) --study "$(STUDY)" --out runs/experiments
+
+bench: $(READY)  ## Time each stage beside the plain way to do it
+	-$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/sparsesurg run benchmarks --study "$(STUDY)" --out runs/benchmarks
+
+gpu: $(READY)  ## Check a GPU against the CPU, and time it beside plain PyTorch
+	$(BIN)/sparsesurg run gpu --study "$(STUDY)" --out runs/gpu
 
 notebooks: $(READY)  ## Bring each .ipynb up to date with its .py
 	$(BIN)/jupytext --quiet --to ipynb --update notebooks/*.py

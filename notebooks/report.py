@@ -86,7 +86,7 @@ CHARTS = {
     ),
 }
 MINUTES_A_MASK = 3.953 / 29
-budgets = read_budgets(list(folders.values()))
+budgets = read_budgets(list(folders.values())).query("metric != 'jaccard'")
 
 
 def advice(rows: pd.DataFrame) -> str:

@@ -685,16 +685,17 @@ run.lap("name")
 # ## Where to click
 #
 # The next notebook, `timestamps`, wants a click in each phase, and finding the phases is what takes
-# a surgeon's time. `suggestions.csv` therefore lists the middle of each discovered segment, and
-# `annotate` leads from one to the next.
+# a surgeon's time. `suggestions.csv` therefore lists two places in each discovered segment, and
+# `annotate` leads from one to the next. With only its middle, a short phase is often missed.
 
 # %%
-middles = [
-    (video, frames[video][(start + end) // 2], "click")
+places = [
+    (video, frames[video][position], "click")
     for video, labels in labels_of(found["phase"]["ours"]).items()
     for start, end, _ in segments(labels)
+    for position in sorted({(3 * start + end) // 4, (start + 3 * end) // 4})
 ]
-write_suggestions(run.out, middles).head(6)
+write_suggestions(run.out, places).head(6)
 
 # %% [markdown]
 # ## Where we depart from the paper

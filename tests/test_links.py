@@ -29,16 +29,17 @@ def clicked(phantom, tmp_path):
     return shutil.copytree(phantom, tmp_path / "phantom", ignore=left_out)
 
 
-def test_the_editor_leads_to_the_middle_of_each_discovered_segment(runs, phantom, tmp_path):
+def test_the_editor_leads_to_the_quarters_of_each_discovered_segment(runs, phantom, tmp_path):
     found = pd.read_csv(runs / "tasot/predictions/phase/ours/op01.csv").label.to_numpy()
     editor = TimelineEditor(open_study(phantom), tmp_path, 1, None, runs / "tasot")
-    assert editor.scene["advice"] == [((a + b) // 2, "click") for a, b, _ in segments(found)]
+    quarters = {int(a + (b - a) * share) for a, b, _ in segments(found) for share in (0.25, 0.75)}
+    assert editor.scene["advice"] == [(position, "click") for position in sorted(quarters)]
     assert not editor.scene["predicted"]
 
 
 def test_each_budget_is_counted_scored_on_the_test_patient_and_plotted(run, runs, phantom):
     budgets = read_budgets([runs / "tasot", runs / "timestamps"])
-    ours = budgets[budgets.method == "ours"].set_index("labels").amount
+    ours = budgets.query("method == 'ours' and metric == 'accuracy'").set_index("labels").amount
     advised = pd.read_csv(runs / "tasot/suggestions.csv").query("video != 'op04'")
     assert set(budgets.patients) == {"op04"}
     assert (

@@ -10,7 +10,8 @@ import traitlets
 from PIL import ImageColor
 
 from sparsesurg.annotation.carry import carry, grey
-from sparsesurg.annotation.player import WIDEST, Player, script
+from sparsesurg.annotation.pictures import WIDEST
+from sparsesurg.annotation.player import Player, script
 from sparsesurg.annotation.rounds import Round, clip_name, read_rounds
 from sparsesurg.annotation.timings import log_time
 from sparsesurg.study.folder import Study

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-CELL, BLUR = 1.4, 0.4  # in deviations; with the rounding, this blur has about the right variance
+CELL, BLUR = 1.6, 0.35  # in deviations; chosen so that masks score as pydensecrf's do
 
 
 def dense_crf(

@@ -1,6 +1,7 @@
 """Temporally consistent optimal transport (Xu and Gould, ASOT, CVPR 2024)."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -31,29 +32,38 @@ def transport(
     tensor([0, 0, 0, 0, 1, 1, 1, 1])
     """
     frames, clusters = cost.shape[-2:]
-    reach = int(radius * frames)
     data = ((1 - alpha) * cost.detach()).mT.contiguous()  # (..., K, N): time runs along memory
-    pull = alpha / (radius * frames)
-    log_plan = torch.full_like(data, -math.log(clusters))
-    plan = log_plan.exp()
-    step = torch.empty(0)
-    for iteration in range(iterations):
-        gradient = data.add(_neighbours(plan.sum(-2, keepdim=True) - plan, reach), alpha=pull)
-        if math.isinf(balance):
-            plan = (gradient / -epsilon).log_softmax(-2).softmax(-1) * (frames / clusters)
-            continue
-        crowding = (plan.mean(-1, keepdim=True) * clusters + 1e-12).log()
-        gradient = gradient.add(log_plan, alpha=epsilon).add(crowding, alpha=balance)
-        if iteration == 0:
-            # The published step is 4 / max g, which explodes or turns negative on long videos.
-            peak = gradient.amax((-2, -1), keepdim=True) + balance - epsilon * math.log(frames)
-            step = 4 / peak.clamp(min=4 * (epsilon + balance))
-        log_plan = log_plan.addcmul(gradient, step, value=-1).log_softmax(-2)
-        plan = log_plan.exp()
+    neighbours, pull = _neighbours(data, int(radius * frames)), alpha / (radius * frames)
+    # (PA)ᵢₖ is row i's sum less Pᵢₖ. That sum is the same for each cluster, so a softmax drops it.
+    if math.isinf(balance):
+        plan, base = torch.full_like(data, 1 / frames), data / -epsilon  # columns sum to 1 here
+        for _ in range(iterations):
+            logits = base.add(neighbours(plan), alpha=pull * frames / clusters / epsilon)
+            plan = logits.log_softmax(-2).softmax(-1)
+        return plan.mT * (frames / clusters)
+    plan, log_plan = torch.full_like(data, 1 / clusters), torch.zeros_like(data)
+    # The published step is 4 / max g, which explodes or turns negative on long videos.
+    peak = data.add(neighbours(1 - plan), alpha=pull).amax((-2, -1), keepdim=True)
+    peak += balance - epsilon * math.log(frames * clusters)
+    step = 4 / peak.clamp(min=4 * (epsilon + balance))
+    base, keep, push, spread = -step * data, 1 - step * epsilon, step * pull, -step * balance
+    for _ in range(iterations):
+        logits = base.addcmul(plan.sum(-1, keepdim=True).log_(), spread)
+        log_plan = logits.addcmul_(log_plan, keep).addcmul_(neighbours(plan), push).log_softmax(-2)
+        plan = log_plan.clamp(min=-60).exp_()  # smaller numbers would be slow, and change nothing
     return plan.mT
 
 
-def _neighbours(values: Tensor, reach: int) -> Tensor:
-    """The sum over the `reach` frames on either side, by prefix sums."""
-    sums = pad(values, (reach + 1, reach)).cumsum(-1)
-    return sums[..., 2 * reach + 1 :] - sums[..., : values.shape[-1]] - values
+def _neighbours(like: Tensor, reach: int) -> Callable[[Tensor], Tensor]:
+    """The sum over the `reach` frames on either side, by prefix sums in buffers made once."""
+    padded, frames = pad(like, (reach + 1, reach)), like.shape[-1]
+    sums = torch.empty_like(padded)
+    inner = padded[..., reach + 1 : reach + 1 + frames]
+    ahead, behind = sums[..., 2 * reach + 1 :], sums[..., :frames]
+
+    def total(values: Tensor) -> Tensor:
+        inner.copy_(values)
+        torch.cumsum(padded, -1, out=sums)
+        return (ahead - behind).sub_(values)
+
+    return total

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from sparsesurg.metrics.scoreboard import Scoreboard, Scores
+from sparsesurg.metrics.scoreboard import HEADLINE, Scoreboard, Scores
 from sparsesurg.study.video import Video
 
 FILE = "budgets.csv"
-METRICS = {"phase": "accuracy", "mask": "tool_iou", "mask_fill": "tool_iou"}
 COLUMNS = ["task", "labels", "amount", "method", "metric", "value", "low", "high", "patients"]
 
 
@@ -29,11 +28,10 @@ class Budgets:
         units: Iterable[tuple[Video, Scores]],
     ) -> None:
         """A point, if anything was scored. `labels` says in words what was annotated."""
-        metric, board = METRICS[task], Scoreboard(0)
-        scored = [(video, own[metric]) for video, own in units if metric in own]
-        board.add(task, method, [(video, {metric: value}) for video, value in scored])
-        patients = "; ".join(sorted({video.patient for video, _ in scored}))
-        for interval in board.rows.values():
+        kept = [(video, {m: own[m] for m in HEADLINE if m in own}) for video, own in units]
+        (board := Scoreboard(0)).add(task, method, kept)
+        patients = "; ".join(sorted({video.patient for video, own in kept if own}))
+        for (*_, metric), interval in board.rows.items():
             self.rows.append((task, labels, round(amount, 1), method, metric, *interval, patients))
 
     def table(self) -> pd.DataFrame:
@@ -42,7 +40,11 @@ class Budgets:
 
     def overview(self) -> pd.DataFrame | None:
         """A row for each budget, and a column for each method."""
-        wide = self.table().pivot_table("value", ["labels", "amount"], "method", sort=False)
+        wide = (
+            self.table()
+            .sort_values(["metric", "amount"])
+            .pivot_table("value", ["metric", "labels", "amount"], "method", sort=False)
+        )
         return (
             wide.round(3).astype(object).fillna("").rename_axis(columns=None) if self.rows else None
         )

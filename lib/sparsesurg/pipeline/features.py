@@ -91,9 +91,9 @@ class Features:
         return send(self._shelf(video, kind).get(frames), self.device).float().movedim(-1, 1)
 
     def batch(self, kind: str, clips: Sequence[tuple[Video, np.ndarray]]) -> Tensor:
-        """(B, T, C, H, W): equally long clips, which go to the device in one piece."""
+        """(B, T, C, H, W): equally long clips, sent to the device in one piece and as stored."""
         values = np.stack([self._shelf(video, kind).get(frames) for video, frames in clips])
-        return send(values, self.device).float().movedim(-1, 2)
+        return send(values, self.device).movedim(-1, 2)
 
     def export(self, out: Path) -> None:
         """Put everything prepared into a run's output, where DVC can track it."""

@@ -1,6 +1,6 @@
 """One video file: when its frames are shown, and their pictures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, islice
 from operator import attrgetter
@@ -56,10 +56,9 @@ class Container:
         """Seconds until a next frame would be shown."""
         return float(self.times[-1] + self._step)
 
-    def read(self, frames: Iterable[int]) -> Iterator[np.ndarray]:
+    def read(self, frames: list[int]) -> Iterator[np.ndarray]:
         """RGB pictures of rising frame numbers, as displayed, in a single pass."""
-        position, frames = 0, list(frames)
-        wanted = set(frames)
+        position, wanted = 0, set(frames)
         with self._open() as (container, stream):
             decoded = self._decode(container, stream, wanted)
             for number in frames:

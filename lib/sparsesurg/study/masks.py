@@ -69,7 +69,8 @@ def read_mask(study: Study, video: Video, path: Path) -> np.ndarray:
         if (ids[..., :3] != ids[..., :1]).any():
             raise InputError(f"{path} holds colours. Save class ids, as a grey or palette PNG.")
         ids = ids[..., 0]
-    if unknown := set(np.flatnonzero(np.bincount(ids.ravel()))) - {IGNORE, *mask_classes(study)}:
+    changes = np.append(ids[:, 0], ids[:, 1:][ids[:, 1:] != ids[:, :-1]])  # far fewer than pixels
+    if unknown := set(np.unique(changes).astype(int).tolist()) - {IGNORE, *mask_classes(study)}:
         raise InputError(f"{path} holds id {min(unknown)}. Add it to mask_classes in study.yaml.")
     height, width = video.size
     if abs(ids.shape[0] * width / (ids.shape[1] * height) - 1) > 0.02:

@@ -1,12 +1,15 @@
 """The one reader of tables, however they were saved or typed."""
 
 import csv
+import hashlib
 import io
 import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -31,9 +34,15 @@ def key(name: str) -> str:
 
 def read_text(path: Path) -> str:
     """A user's text file."""
+    with _readable(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
     try:
         weigh(path)
-        return path.read_text(encoding="utf-8-sig")
+        yield
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except OSError as error:
@@ -66,6 +75,8 @@ def count(cell: str) -> int:
 
 def seconds(cell: str) -> float:
     """A time written as seconds, `mm:ss` or `hh:mm:ss`."""
+    if cell.isdecimal() and len(cell) < 16:
+        return float(cell)
     if not re.fullmatch(r"(\d+:){1,2}[0-5]?\d([.,]\d+)?|\+?[\d.,]+(e[+-]?\d+)?", cell, re.I):
         raise ValueError("is not a time: write seconds, mm:ss or hh:mm:ss")
     return sum(number(part) * 60**i for i, part in enumerate(reversed(cell.split(":"))))
@@ -87,10 +98,15 @@ class Table:
     header: dict[str, str]  # each column's key, and its name as written
     rows: list[dict[str, str]]
     lines: list[int]
+    _parsed: dict[tuple[str, Callable], list] = field(default_factory=dict, repr=False)
 
     def column(self, name: str, parse: Callable[[str], T]) -> list[T]:
         """A column in which every cell must parse."""
-        return self._parse(name, parse)
+        if parse not in (count, seconds):  # times are slow to parse, and are often asked for again
+            return self._parse(name, parse)
+        if (name, parse) not in self._parsed:
+            self._parsed[name, parse] = self._parse(name, parse)
+        return self._parsed[name, parse]
 
     def optional(self, name: str, parse: Callable[[str], T], blank: T) -> list[T]:
         """A column whose cells may be blank, and which may itself be missing."""
@@ -121,8 +137,14 @@ class Table:
 
 def read_table(path: Path, *layouts: tuple[str, ...]) -> Table:
     """Read from the first row that has all the columns of one of `layouts`."""
+    with _readable(path):
+        return _read_table(path, layouts, hashlib.sha256(path.read_bytes()).digest())
+
+
+@lru_cache(8)
+def _read_table(path: Path, layouts: tuple[tuple[str, ...], ...], _content: bytes) -> Table:
     for grid in _grids(path):
-        lines = enumerate(([_plain(cell) for cell in row] for row in grid), start=1)
+        lines = enumerate(map(_plain, grid), start=1)
         try:
             for _, cells in islice(lines, 1000):
                 if any({_column(cell) for cell in cells} >= set(layout) for layout in layouts):
@@ -133,10 +155,12 @@ def read_table(path: Path, *layouts: tuple[str, ...]) -> Table:
     raise InputError(f"{path} has no header row with the columns {wanted}. Add one.")
 
 
-def _plain(cell: str) -> str:
+def _plain(row: list[str]) -> list[str]:
     """Without stray spaces, or the ' that keeps a spreadsheet from seeing a formula."""
-    cell = cell.strip()
-    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
+    cells = list(map(str.strip, row))
+    if "'" not in "".join(cells):
+        return cells
+    return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
 
 
 def _column(name: str) -> str:

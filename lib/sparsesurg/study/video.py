@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-from itertools import groupby
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -159,8 +158,9 @@ class Video:
         if self.precomputed:
             raise InputError(f"{self.path} holds features, but this needs the video's pictures.")
         firsts = np.cumsum([0, *(len(part.times) for part in self._parts)])
-        for i, own in groupby(frames, lambda number: firsts.searchsorted(number, "right") - 1):
-            yield from self._parts[i].read(map(partial(np.add, -firsts[i]), own))
+        numbers = np.fromiter(frames, int)
+        for i, own in enumerate(np.split(numbers, numbers.searchsorted(firsts[1:-1]))):
+            yield from self._parts[i].read((own - firsts[i]).tolist()) if len(own) else ()
 
     def glimpses(self, count: int) -> Iterator[np.ndarray]:
         """A few pictures from all over the video."""

@@ -1,0 +1,570 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Benchmarks
+#
+# **Is each stage quicker than what a researcher would otherwise run?** Each is timed here beside
+# the plain way to do the same job, and their outputs are compared. The plain ways stand in the
+# cells below. Ours are the papers' own notebooks and kernels, run in this process.
+#
+# Expect about ten minutes on two CPU cores, with nothing else running. `make bench` runs it.
+
+# %%
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from copy import deepcopy
+from functools import partial
+from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import ot
+import pandas as pd
+import torch
+from IPython.display import display
+from sklearn import metrics
+from torch import Tensor, nn
+from torch.nn.functional import conv1d, cosine_similarity, dropout, normalize, one_hot
+
+from sparsesurg import defaults
+from sparsesurg.annotation.masks import MaskEditor
+from sparsesurg.annotation.timelines import TimelineEditor
+from sparsesurg.errors import InputError, suggestion
+from sparsesurg.files import csv_text, save
+from sparsesurg.kernels.crf import dense_crf
+from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty
+from sparsesurg.kernels.transport import transport
+from sparsesurg.kernels.warp import blur
+from sparsesurg.metrics.masks import mask_scores
+from sparsesurg.metrics.scoreboard import RESAMPLES, Scoreboard
+from sparsesurg.metrics.timelines import timeline_scores
+from sparsesurg.models.mstcn import MSTCN
+from sparsesurg.phantom.footage import footage
+from sparsesurg.pipeline.cells import run_cells
+from sparsesurg.pipeline.device import pick_device
+from sparsesurg.pipeline.features import Features
+from sparsesurg.pipeline.run import Run
+from sparsesurg.pipeline.settings import Count, Positive
+from sparsesurg.speed.race import Race
+from sparsesurg.speed.threads import side_by_side
+from sparsesurg.study.border import find_crop, resize
+from sparsesurg.study.folder import open_study
+from sparsesurg.study.masks import mask_files, mask_tools, read_mask
+from sparsesurg.study.video import Video
+from sparsesurg.views.charts import ratios
+from sparsesurg.views.theme import show
+
+# %% tags=["parameters"]
+study: str = defaults.STUDY  # it needs whole operations, tool presence and masks
+out: str = defaults.scratch("benchmarks")
+only: str = ""  # some of the rows, by the names in ROWS, with commas between them
+scale: Positive = 1  # of the inputs and the schedules
+encoder: str = defaults.ENCODER
+image_size: Count = defaults.IMAGE_SIZE
+sam: str = "facebook/sam2.1-hiera-tiny"
+
+# %%
+run = Run("benchmarks", globals())
+run.device = pick_device("cpu")  # the `gpu` notebook times a card
+race, scratch = Race(run.device), Path(tempfile.mkdtemp(dir=run.out))
+ROWS = ["transport", "tasot", "features", "diffusion", "crf", "fill", "cnn", "heads", "metrics"]
+ROWS += ["commands", "editors"]
+wanted = only.replace(",", " ").split() or ROWS
+for name in set(wanted) - set(ROWS):
+    raise InputError(f"only={only}: there is no row '{name}'. {suggestion(name, ROWS)}")
+source = max(run.study.videos, key=lambda v: (len(mask_files(run.study, v)), len(v.frames)))
+torch.manual_seed(0)
+
+
+def sized(count: float) -> int:
+    return max(2, round(count * scale))
+
+
+def opened(notebook: str, until: str, **settings: object) -> object:
+    """A paper's notebook, run as far as the cell that holds `until`."""
+    shared = {"study": study, "encoder": encoder, "image_size": image_size, "device": "cpu"}
+    return run_cells(notebook, shared | {"out": scratch / notebook} | settings, until)
+
+
+# %% [markdown]
+# ## Transport
+#
+# The plain solver is the same iteration, with the sum over neighbours as a convolution. POT's fused
+# unbalanced solver needs the $N \times N$ matrix, so it takes only the smaller problem. It relaxes
+# the objective in another way, and is compared by the share of frames that it labels differently.
+
+
+# %%
+def plain_transport(
+    cost: Tensor, alpha: float, radius: float, epsilon: float, balance: float
+) -> Tensor:
+    (n, k), reach = cost.shape, int(radius * len(cost))
+    window = torch.ones(1, 1, 2 * reach + 1).index_fill(2, torch.tensor(reach), 0) / radius
+    plan, step = torch.full((n, k), 1 / (n * k)), None
+    for _ in range(25):
+        others = (plan.sum(1, keepdim=True) - plan).T[:, None]
+        gradient = alpha * conv1d(others, window, padding=reach)[:, 0].T + (1 - alpha) * cost
+        if balance == np.inf:
+            plan = normalize((-gradient / epsilon).softmax(1), p=1, dim=0) / k
+        else:
+            gradient += epsilon * (plan + 1e-30).log() + balance * ((k * plan.sum(0)).log() + 1)
+            step = step or 4 / gradient.max().clamp(min=4 * (epsilon + balance))
+            plan = normalize(plan * (-step * gradient).exp(), p=1) / n
+    return n * plan
+
+
+def pot_transport(cost: Tensor, radius: float) -> Tensor:
+    (n, k), at = cost.shape, torch.arange(len(cost))
+    near = ((at[:, None] - at).abs() <= radius * n).float()
+    solve = ot.gromov.fused_unbalanced_gromov_wasserstein
+    return solve(near, torch.eye(k), reg_marginals=1, epsilon=0.02, alpha=0.1, M=cost)[0]
+
+
+SOLVER = {"alpha": 0.3, "radius": 0.04, "epsilon": 0.07, "balance": 0.05}
+for n, k, target in [(sized(2400), 7, 15), (sized(6600), 46, 75)] * ("transport" in wanted):
+    task = f"transport, {n} × {k}"
+    cost = 1.5 - one_hot(torch.arange(n) * k // n, k) + 0.5 * torch.rand(n, k)
+    ours = race.time(task, "ours", partial(transport, cost, **SOLVER))
+    plain = race.time(task, "a convolution", partial(plain_transport, cost, **SOLVER))
+    race.judge(task, "a convolution", target, (ours - plain).abs().max(), 1e-3)
+    if k == 7:
+        theirs = race.time(task, "POT", partial(pot_transport, cost, SOLVER["radius"]))
+        race.judge(task, "POT", target, (ours.argmax(1) != theirs.argmax(1)).float().mean(), 0.05)
+
+# %% [markdown]
+# ## TASOT's training
+#
+# The plain loop has that solver, PyTorch's default Adam, and a text head that reads every frame.
+# Both start from the same weights and draw the same frames. The gap is between their first losses.
+
+
+# %%
+def plain_tasot(tasot: object, model: nn.Module) -> list[float]:
+    optimiser, losses = torch.optim.Adam(model.parameters(), 1e-3, weight_decay=1e-4), []
+    for _ in range(tasot.epochs):
+        losses.append(0)
+        for video in tasot.run.rng.permutation(tasot.training):
+            chosen = tasot.draw(video)
+            streams = (tasot.scaled(own[video][chosen]) for own in (tasot.pictures, tasot.texts))
+            u, v = (normalize(head(x)) for head, x in zip(model.heads, streams, strict=True))
+            mixed = tasot.beta * u + (1 - tasot.beta) * v
+            plan = plain_transport(model.cost(mixed), **SOLVER | {"balance": np.inf})
+            logits = normalize(mixed) @ normalize(model.prototypes).T / 0.1
+            loss = -(plan * logits.log_softmax(1)).sum(1).mean()
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses[-1] += loss.item() / len(tasot.training)
+    return losses
+
+
+def afresh(notebook: object, train: object, model: nn.Module) -> object:
+    """Training that starts alike each time."""
+    return lambda: (notebook.run.reseed(), train(deepcopy(model)))[1]
+
+
+if "tasot" in wanted:
+    tasot = opened("tasot", "def self_train", epochs=sized(200))
+    task, model = f"TASOT, {tasot.epochs} epochs", tasot.Tasot(7)
+    tasot.start_from = "here"  # both keep these prototypes, rather than run k-means
+    ours = race.time(task, "ours", afresh(tasot, partial(tasot.self_train, title=task), model))
+    plain = race.time(task, "a plain loop", afresh(tasot, partial(plain_tasot, tasot), model))
+    race.judge(task, "a plain loop", 3, abs(ours[0] / plain[0] - 1), 0.01)
+
+# %% [markdown]
+# ## From video to features
+#
+# A minute of 480p at 25 frames a second. The plain way seeks to each second with OpenCV, and gives
+# timm batches of 16 in float32. Our time includes hashing the file, finding the border, each
+# frame's parts, and writing the cache. The gap is one minus the lowest cosine.
+
+
+# %%
+@torch.no_grad()
+def plain_features(network: nn.Module, video: Video, frames: np.ndarray) -> Tensor:
+    capture, squares = cv2.VideoCapture(str(video.path)), []
+    for frame in frames:
+        capture.set(cv2.CAP_PROP_POS_FRAMES, frame)
+        squares.append(find_crop(video).cut(capture.read()[1][..., ::-1], image_size))
+    return torch.cat([network(batch)[0] for batch in torch.from_numpy(np.stack(squares)).split(16)])
+
+
+def our_features(store: Features, video: Video) -> Tensor:
+    find_crop.cache_clear()
+    with patch.dict(os.environ, SPARSESURG_CACHE=tempfile.mkdtemp(dir=scratch)):
+        fresh = Features(store.study, encoder, image_size, run.device)
+        fresh.network = store.network
+        fresh.prepare({video: video.sample(1)}, *fresh.kinds)
+        return fresh.frames(video, video.sample(1))
+
+
+if "features" in wanted:
+    video = footage(scratch / "minute" / "a.mp4", source, 480, sized(60))
+    task, store = (
+        "480p to features",
+        Features(open_study(video.path.parent), encoder, image_size, run.device),
+    )
+    plainly = partial(plain_features, store.network, video, video.sample(1))
+    ours, plain = (
+        race.time(task, "ours", partial(our_features, store, video)),
+        race.time(task, "OpenCV and timm", plainly),
+    )
+    race.judge(task, "OpenCV and timm", 3, 1 - cosine_similarity(ours, plain).min(), 1e-3)
+
+# %% [markdown]
+# ## A round of diffusion
+#
+# Ten dropout passes of a ten-layer MS-TCN over two hours, and the spreading of seven clicks. The
+# plain way takes one pass at a time through PyTorch's own layers, and walks over Python lists.
+# Dropout is random, so the gap is the share of the frames that end up with another label.
+
+
+# %%
+def plain_stage(stage: nn.Module, x: Tensor) -> Tensor:
+    x = nn.Conv1d.forward(stage.enter, x)
+    for wide, mix in zip(stage.wide, stage.mix, strict=True):
+        x = x + dropout(nn.Conv1d.forward(mix, nn.Conv1d.forward(wide, x).relu()), 0.5)
+    return nn.Conv1d.forward(stage.leave, x)
+
+
+@torch.no_grad()
+def plain_round(network: MSTCN, features: Tensor, clicks: Tensor) -> Tensor:
+    passes, x = [], features.T[None].contiguous()
+    for _ in range(10):
+        first = sum(plain_stage(stage, x) for stage in network.first)
+        passes.append(plain_stage(network.later[0], first.softmax(1))[0].T.softmax(1))
+    guess, doubt = (part.tolist() for part in dropout_uncertainty(torch.stack(passes)))
+    labels = clicks.tolist()
+    for click, way in product((clicks >= 0).nonzero()[:, 0].tolist(), (-1, 1)):
+        t = click + way
+        while (
+            0 <= t < len(labels) and labels[t] < 0 and guess[t] == labels[click] and doubt[t] < 0.1
+        ):
+            labels[t], t = labels[click], t + way
+    return torch.tensor(labels)
+
+
+@torch.no_grad()
+def our_round(network: MSTCN, features: Tensor, clicks: Tensor) -> Tensor:
+    passes = network(features.expand(10, -1, -1))[-1].softmax(-1)
+    return diffuse(clicks, *dropout_uncertainty(passes), 0.1)
+
+
+if "diffusion" in wanted:
+    task, n, network = "a diffusion round", sized(7200), MSTCN(384, 7, 64, 10, 2, False)
+    phases, middles = torch.arange(n) * 7 // n, (torch.arange(7) * 2 + 1) * n // 14
+    features = torch.randn(7, 384)[phases] + torch.randn(n, 384)
+    optimiser = torch.optim.Adam(network.parameters(), 3e-3)
+    for _ in range(60):  # so that there is something to spread
+        optimiser.zero_grad()
+        sum(
+            nn.CrossEntropyLoss()(x[0], phases[::4]) for x in network(features[None, ::4])
+        ).backward()
+        optimiser.step()
+    inputs = (network, features, torch.full((n,), -1).index_put((middles,), phases[middles]))
+    ours = race.time(task, "ours", partial(our_round, *inputs))
+    plain = race.time(task, "pass by pass", partial(plain_round, *inputs))
+    race.judge(task, "pass by pass", 3, (ours != plain).float().mean(), 0.1)
+
+# %% [markdown]
+# ## The CRF
+#
+# A clip of 29 frames at 224², with ten iterations. The chances are the true masks of the tools in
+# view, blurred. The gap is how far the masks' mean IoU with the truth lies from pydensecrf's.
+
+# %%
+CRF = {"smooth_width": 0.006, "smooth_weight": 3, "edge_width": 0.1, "colour_width": 5}
+
+
+def overlap(a: Tensor, b: Tensor) -> Tensor:
+    return ((a & b).sum((1, 2)) / (a | b).sum((1, 2))).nanmean()
+
+
+def our_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:
+    refine = partial(dense_crf, **CRF, edge_weight=10, iterations=10)
+    return torch.cat(list(side_by_side(lambda frame: refine(*frame) > 0, clip)))
+
+
+def their_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:
+    from pydensecrf.densecrf import DenseCRF2D
+
+    masks = []
+    for chances, picture in clip:
+        for chance in chances.flatten(1).clamp(1e-5, 1 - 1e-5):
+            crf = DenseCRF2D(224, 224, 2)
+            crf.setUnaryEnergy(-torch.stack([1 - chance, chance]).log().numpy())
+            crf.addPairwiseGaussian(224 * CRF["smooth_width"], CRF["smooth_weight"])
+            colours = picture.movedim(0, -1).byte().contiguous().numpy()
+            crf.addPairwiseBilateral(224 * CRF["edge_width"], CRF["colour_width"], colours, 10)
+            masks.append(np.array(crf.inference(10)).argmax(0).reshape(224, 224) > 0)
+    return torch.from_numpy(np.stack(masks))
+
+
+if "crf" in wanted and find_spec("pydensecrf"):
+    drawn = [(v, n, path) for v in run.study.videos for n, path in mask_files(run.study, v).items()]
+    task, clip, true = "the CRF", [], []
+    for video, frame, path in drawn[:: max(1, len(drawn) // sized(29))][: sized(29)]:
+        planes = np.float32(
+            read_mask(run.study, video, path)[..., None] == [*mask_tools(run.study)]
+        )
+        planes = torch.from_numpy(resize(planes, 224, 224)).movedim(-1, 0) > 0.5
+        true.append(planes[planes.any((1, 2))])
+        picture = torch.from_numpy(resize(next(video.read([frame])), 224, 224)).movedim(-1, 0)
+        rough = blur(blur(true[-1][None].float(), 7), 7)[0] if len(true[-1]) else true[-1].float()
+        clip.append((rough / (rough + 0.25), picture.float()))
+    true, ious, masks = torch.cat(true), {}, {}
+    for method, refine in {"ours": our_crf, "pydensecrf2": their_crf}.items():
+        masks[method] = race.time(task, method, partial(refine, clip))
+        ious[method] = overlap(masks[method], true)
+        race.note(task, method, tool_iou=ious[method])
+    race.note(task, "ours", overlap_with_baseline=overlap(*masks.values()))
+    race.judge(task, "pydensecrf2", 5, abs(ious["ours"] - ious["pydensecrf2"]), 0.01)
+elif "crf" in wanted:
+    print("The CRF has no baseline here. Install one with: pip install pydensecrf2")
+
+# %% [markdown]
+# ## Filling in masks
+#
+# Every second mask of one video is hidden, and a few of those are filled in. SAM 2 needs no
+# training, and ours does: that time is recorded apart. The gap is how far our tool IoU falls short.
+
+# %%
+if "fill" in wanted:
+    short = {"fpn_steps": 1, "fpn_keys": 200, "detail_steps": sized(200), "patient_steps": 0}
+    mint = opened("surgmint", "def fill_sam", learn="mask_fill", sam=sam, **short)
+    video = max([v for v in mint.filled if v in mint.scored], key=lambda v: len(mint.masks[v]))
+    task, keys, ious = "filling in masks", mint.given[video], {}
+    hidden = np.setdiff1d(list(mint.masks[video]), keys)
+    hidden = hidden[len(hidden) // 3 :][: sized(6)]
+    for method, fill in {"ours": mint.fill_ours, "SAM 2": mint.fill_sam}.items():
+        found = race.time(task, method, lambda fill=fill: list(fill(video, keys, hidden)))
+        each = [mask_scores(mint.true_mask(video, n), mask, mint.tools) for n, _, mask in found]
+        ious[method] = np.mean([scores["tool_iou"] for scores in each if scores])
+        race.note(task, method, tool_iou=ious[method])
+    race.note(task, "ours", training_seconds=mint.run.steps["train ours"])
+    race.judge(task, "SAM 2", 20, max(0, ious["SAM 2"] - ious["ours"]), 0.1)
+
+# %% [markdown]
+# ## An epoch of the 3D CNN, and of the five tasks
+#
+# The plain loops have PyTorch's own 3D convolutions and default AdamW. They too are spared the
+# encoder: each frame's features lie in a float32 file, which is read for each sample. The gap is
+# between the two forms' outputs for one batch.
+
+
+# %%
+def from_files(notebook: object, video: Video, frames: np.ndarray) -> Tensor:
+    """(D, T, h, w), from files that are written when they are first asked for."""
+    paths = {n: scratch / f"{video.name}_{n}.npy" for n in frames.tolist()}
+    for frame in (frame for frame, path in paths.items() if not path.exists()):
+        patches = notebook.run.features.patches(video, np.array([frame]))[0]
+        np.save(paths[frame], patches.contiguous().numpy())
+    return torch.stack([torch.from_numpy(np.load(paths[n])) for n in frames.tolist()], 1)
+
+
+def as_conv3d(network: nn.Module) -> nn.Module:
+    """A `ClipCNN`'s weights in the layers that the paper names."""
+    layers = []
+    for flat in [network.enter, *(block[0] for block in network.blocks), network.classify]:
+        span = flat.kernel_size[0]
+        shape = (flat.in_channels // span, flat.out_channels, span)
+        layers.append(nn.Conv3d(*shape, padding=span // 2, bias=flat.bias is not None))
+        weight = flat.weight.unflatten(1, (span, -1)).transpose(1, 2)
+        layers[-1].load_state_dict(flat.state_dict() | {"weight": weight})
+        layers += [nn.BatchNorm3d(flat.out_channels), nn.ReLU()] * (span > 1)
+    return nn.Sequential(*layers)
+
+
+def plain_cnn(weak: object, clips: list, network: nn.Module) -> None:
+    optimiser = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=1e-4)
+    for batch in weak.epoch(clips, np.random.default_rng(0)):
+        maps = network(torch.stack([from_files(weak, c.video, c.frames) for c in batch]))
+        logits = torch.stack([weak.pool(own.transpose(0, 1)) for own in maps])
+        optimiser.zero_grad()
+        weak.bce(logits, torch.from_numpy(np.stack([c.tools for c in batch])).float()).backward()
+        optimiser.step()
+
+
+if "cnn" in wanted:
+    weak = opened("active_masks", "class Learner", frames_per_epoch=0, round_epochs=1)
+    longest = max(len(clip.frames) for clip in weak.trainings[-1])
+    clips = [clip for clip in weak.trainings[-1] if len(clip.frames) == longest][: sized(24)]
+    task, network = (
+        "the 3D CNN",
+        weak.ClipCNN(weak.dimensions, len(weak.tools), weak.width, weak.narrow),
+    )
+    files, plain = [from_files(weak, clip.video, clip.frames) for clip in clips], as_conv3d(network)
+    gap = (
+        (network([weak.patches(clips[0])])[0] - plain(files[0][None])[0].transpose(0, 1))
+        .abs()
+        .max()
+    )
+    race.time(task, "ours", lambda: weak.Learner(network).train(clips, [], 1))
+    race.time(task, "plain PyTorch", partial(plain_cnn, weak, clips, plain))
+    race.judge(task, "plain PyTorch", 2, gap.detach(), 1e-3)
+
+
+# %%
+def plain_heads(mint: object, model: nn.Module) -> list[float]:
+    def clips_at(batch: list, ahead: float) -> Tensor:
+        clips = [from_files(mint, *mint.clip(video, i, ahead)) for video, i in batch]
+        return torch.stack(clips).transpose(1, 2)
+
+    for layer in model.modules():
+        layer.__class__ = nn.Conv3d if isinstance(layer, nn.Conv3d) else type(layer)
+    optimiser, losses = torch.optim.AdamW(model.train().parameters(), 1e-3), []
+    with patch.multiple(mint, model=model, clips_at=clips_at):
+        for _ in range(epoch):
+            optimiser.zero_grad()
+            (loss := mint.total_loss(*mint.draw(0))).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1)
+            optimiser.step()
+            losses.append(loss.item())
+    return losses
+
+
+def our_heads(mint: object, model: nn.Module) -> list[float]:
+    with patch.object(mint, "model", model):
+        return mint.descend(model, mint.draw, mint.total_loss, epoch, 1e-3, "heads", regular=False)
+
+
+if "heads" in wanted:
+    five = "phase, step, anticipation, instrument, action"
+    mint = opened("surgmint", "def total_loss", learn=five, proposer_steps=1, steps=1)
+    task, epoch = "the five tasks", sized(len(mint.samples) / mint.batch_clips)
+    for video in mint.training:
+        from_files(mint, video, mint.frames[video])
+    ours = race.time(task, "ours", afresh(mint, partial(our_heads, mint), mint.model))
+    plain = race.time(task, "plain PyTorch", afresh(mint, partial(plain_heads, mint), mint.model))
+    race.judge(task, "plain PyTorch", 2, abs(ours[0] / plain[0] - 1), 1e-3)
+
+# %% [markdown]
+# ## Scores and their intervals
+#
+# 80 operations of 40 minutes, and 2,000 resamples. The loop scores every operation of each resample
+# with scikit-learn; it is timed on five resamples and scaled up. A thriftier way scores each
+# operation once, and loops over the resamples' means. Ours also gives the edit score and F1@k.
+
+
+# %%
+def by_sklearn(truth: np.ndarray, guess: np.ndarray) -> list[float]:
+    options = {"labels": np.unique(truth), "average": "macro", "zero_division": 0}
+    some = metrics.precision_recall_fscore_support(truth, guess, **options)[:3]
+    return [
+        metrics.accuracy_score(truth, guess),
+        metrics.jaccard_score(truth, guess, **options),
+        *some,
+    ]
+
+
+def our_scores(pairs: list) -> np.ndarray:
+    board, videos = Scoreboard(0), (Video(str(n), Path(), f"{n:03}") for n in range(len(pairs)))
+    board.add(
+        "", "", [(v, timeline_scores(*p, "abcdefg")) for v, p in zip(videos, pairs, strict=True)]
+    )
+    names = ("accuracy", "jaccard", "precision", "recall", "f1")
+    return np.array([board.rows["", "", "", "", name][1:] for name in names]).T
+
+
+def thrifty_scores(pairs: list) -> np.ndarray:
+    each = np.array([by_sklearn(*pair) for pair in pairs])
+    return np.percentile([each[draw].mean(0) for draw in draws], (2.5, 97.5), 0)
+
+
+if "metrics" in wanted:
+    task, rng = "scores with intervals", np.random.default_rng(0)
+    cuts = np.sort(
+        rng.integers(2400, size=(sized(80), 1, 6)) + rng.normal(0, 40, (sized(80), 2, 6))
+    )
+    pairs = [[own.searchsorted(np.arange(2400)) for own in pair] for pair in cuts]
+    draws = np.random.default_rng(0).integers(len(pairs), size=(RESAMPLES, len(pairs)))
+    ours = race.time(task, "ours", partial(our_scores, pairs))
+    thrifty = race.time(task, "scikit-learn once", partial(thrifty_scores, pairs))
+    start = time.perf_counter()
+    looped = [np.mean([by_sklearn(*pairs[i]) for i in draw], 0) for draw in draws[:5]]
+    race.note(task, "scikit-learn in a loop", seconds=(time.perf_counter() - start) * RESAMPLES / 5)
+    for baseline, target in (("scikit-learn in a loop", 20), ("scikit-learn once", 2)):
+        race.judge(task, baseline, target, np.abs(ours - thrifty).max(), 1e-9)
+
+# %% [markdown]
+# ## What a person waits for
+#
+# These have limits rather than baselines. `check` gets 80 operations of 40 minutes at 480p, each
+# with a phase and seven tools for every second. The editors get three hours at 1080p. A step is
+# timed in the kernel, at five steps a second, and the figure is the slowest of each twenty.
+
+
+# %%
+def operations(folder: Path, height: int, seconds: int, count: int) -> Path:
+    first = footage(folder / "videos" / "op0.mp4", source, height, seconds)
+    at = np.arange(seconds)
+    tools = pd.DataFrame({f"tool {k}": at // (20 + 9 * k) % 2 for k in range(7)}).assign(time=at)
+    phases = pd.DataFrame({"time": at, "phase": [f"phase {t * 7 // seconds}" for t in at]})
+    for n in range(count):
+        if n:
+            (folder / "videos" / f"op{n}.mp4").hardlink_to(first.path)
+        save(folder / "phases" / f"op{n}.csv", csv_text(phases[n:]))
+        save(folder / "tools" / f"op{n}.csv", csv_text(tools[n:]))
+    return folder
+
+
+def command(*words: object) -> None:
+    program = Path(sys.executable).with_name("sparsesurg")
+    subprocess.run([program, *words], check=True, capture_output=True)
+
+
+def pace(editor: object, do: str, **details: object) -> float:
+    took, first = [], editor.position
+    for position in range(first + 1, first + 1 + sized(60)):
+        start = time.perf_counter()
+        editor.handle(do, position=position, **details)
+        took.append(time.perf_counter() - start)
+        if editor.scene["failed"]:
+            raise RuntimeError(editor.scene["status"])
+        time.sleep(max(0, 0.2 - took[-1]))
+    return np.percentile(took, 95)
+
+
+if "commands" in wanted:
+    many = operations(scratch / "many", 480, sized(2400), sized(80))
+    for task, words, limit in (("--help", ["--help"], 0.3), ("check", ["check", many], 10)):
+        race.time(f"sparsesurg {task}", "ours", partial(command, *words))
+        race.note(f"sparsesurg {task}", "ours", limit=limit)
+if "editors" in wanted:
+    long = open_study(operations(scratch / "long", 1080, sized(3 * 3600), 1))
+    timeline, mask = (kind(long, scratch / "state", 1) for kind in (TimelineEditor, MaskEditor))
+    stroke = {"label": 1, "points": [[0.2, 0.2], [0.6, 0.5]], "radius": 0.02}
+    for task, editor, do, details in (
+        ("step through a timeline", timeline, "show", {}),
+        ("click a phase", timeline, "click", {"phase": 1}),
+        ("mark a tool", timeline, "tool", {"tool": 1}),
+        ("step through masks", mask, "show", {}),
+        ("paint a stroke", mask, "draw", stroke),
+    ):
+        editor.handle("show", position=editor.scene["length"] // 2)
+        time.sleep(2 * min(scale, 1))  # a person looks before going on
+        race.note(task, "ours", seconds=pace(editor, do, **details), limit=0.1)
+
+# %% [markdown]
+# ## The answer
+
+# %%
+shutil.rmtree(scratch)
+save(run.out / "scores.csv", csv_text(race.table()))
+show(ratios("Our pace, over the baseline's", race.wide("speedup")))
+display(race.wide("seconds").drop(columns="variant").round(3).astype(object).fillna(""))
+run.record("finished", "\n  ".join(["", *race.verdicts()]))
+print(*race.verdicts(), sep="\n")
