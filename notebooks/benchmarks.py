@@ -494,7 +494,8 @@ if "metrics" in wanted:
     ours = race.time(task, "ours", partial(our_scores, pairs))
     thrifty = race.time(task, "scikit-learn once", partial(thrifty_scores, pairs))
     start = time.perf_counter()
-    looped = [np.mean([by_sklearn(*pairs[i]) for i in draw], 0) for draw in draws[:5]]
+    for draw in draws[:5]:
+        np.mean([by_sklearn(*pairs[i]) for i in draw], 0)
     race.note(task, "scikit-learn in a loop", seconds=(time.perf_counter() - start) * RESAMPLES / 5)
     for baseline, target in (("scikit-learn in a loop", 20), ("scikit-learn once", 2)):
         race.judge(task, baseline, target, np.abs(ours - thrifty).max(), 1e-9)

@@ -613,8 +613,8 @@ run.lap("score")
 run.scores.overview(*sizes)
 
 # %% [markdown]
-# The gap from `plain_transport` to `paper`, above all in `edit` and `f1@k`, is what the temporal
-# term buys.
+# Any gap from `plain_transport` to `paper` is the temporal term's doing. Look for it in `edit` and
+# `f1@k`, which count segments.
 #
 # ### Why every table has the equal split
 #

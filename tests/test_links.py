@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from imports import ROOT
 from notebooks import read_run
 
 from sparsesurg.annotation.timelines import TimelineEditor
@@ -86,3 +87,18 @@ def test_timelines_that_a_scored_patient_shaped_are_not_used(run, runs, phantom,
 def test_a_link_to_the_wrong_run_is_refused(run, runs, phantom, tmp_path):
     with pytest.raises(InputError, match="not the OUT of a timestamps run"):
         run("surgmint", study=phantom, out=tmp_path, timelines=runs / "tasot")
+
+
+def test_the_manuals_fifth_paper_runs_and_so_does_its_checkpoint(
+    run, phantom, tmp_path, monkeypatch
+):
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "notebooks/features.py").touch()
+    source = (ROOT / "docs/fifth-paper.md").read_text().split("```")[1].removeprefix("python\n")
+    (tmp_path / "notebooks/nearest.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+    first = run("nearest", study=phantom, out="first").run.scores.headline()
+    assert set(first.method) == {"commonest", "paper"}
+    assert first.equals(
+        run("nearest", study=phantom, out="b", checkpoint="first").run.scores.headline()
+    )

@@ -17,16 +17,20 @@ def boxes_of(masks: Tensor) -> Tensor:
     return torch.stack(lows + highs, -1) * across.amax(-1, keepdim=True)
 
 
+def mask_iou(first: Tensor, second: Tensor) -> Tensor:
+    """(m, n): the IoU of each of (m, H, W) masks, hard or soft, with each of (n, H, W)."""
+    a, b = first.flatten(1).float(), second.flatten(1).float()
+    shared = a @ b.T
+    return shared / (a.sum(1)[:, None] + b.sum(1) - shared).clamp(min=1e-6)
+
+
 def match_regions(proposed: Tensor, true: Tensor) -> tuple[list[int], list[int]]:
     """Pair (Q, H, W) proposals with (n, H, W) instances one to one, for the largest total IoU.
 
     >>> match_regions(torch.eye(3)[:, None], torch.eye(3)[[2, 0], None])
     ([0, 2], [1, 0])
     """
-    a, b = proposed.flatten(1), true.flatten(1)
-    shared = a @ b.T
-    iou = shared / (a.sum(1)[:, None] + b.sum(1) - shared + 1e-6)
-    rows, columns = linear_sum_assignment(iou.cpu().numpy(), maximize=True)
+    rows, columns = linear_sum_assignment(mask_iou(proposed, true).cpu().numpy(), maximize=True)
     return rows.tolist(), columns.tolist()
 
 

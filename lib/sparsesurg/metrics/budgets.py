@@ -28,7 +28,7 @@ class Budgets:
         units: Iterable[tuple[Video, Scores]],
     ) -> None:
         """A point, if anything was scored. `labels` says in words what was annotated."""
-        kept = [(video, {m: own[m] for m in HEADLINE if m in own}) for video, own in units]
+        kept = [(video, {m: own[m] for m in own if m in HEADLINE}) for video, own in units]
         (board := Scoreboard(0)).add(task, method, kept)
         patients = "; ".join(sorted({video.patient for video, own in kept if own}))
         for (*_, metric), interval in board.rows.items():

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 from torchvision.ops import box_iou
 
+from sparsesurg.kernels.regions import mask_iou
 from sparsesurg.metrics.ranking import mean_ap
 from sparsesurg.metrics.scoreboard import Scores
 
@@ -41,7 +42,4 @@ def detection_map(
 
 
 def _iou(first: Tensor, second: Tensor) -> Tensor:
-    if first.ndim == 2:
-        return box_iou(first, second)
-    a, b = first.flatten(1).float(), second.flatten(1).float()
-    return a @ b.T / (a.sum(1)[:, None] + b.sum(1) - a @ b.T).clamp(min=1)
+    return (box_iou if first.ndim == 2 else mask_iou)(first, second)

@@ -36,7 +36,7 @@ class Depthwise(nn.Conv3d):
 
     def forward(self, x: Tensor) -> Tensor:
         frames = x.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        shape = (self.stride[1:], self.padding[1:], 1, self.groups)
+        shape: tuple = (self.stride[1:], self.padding[1:], 1, self.groups)
         before, now, after = (
             conv2d(frames, weight, None, *shape).unflatten(0, (len(x), -1)).movedim(2, -1)
             for weight in self.weight.unbind(2)

@@ -122,7 +122,7 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> np.ndarray:
     rows = ((p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size)
     first, index = list(islice(rows, 32)), stream.index_entries
     whole = container.format.name.startswith("mov") and len(first) < len(index) == stream.frames
-    if whole and index[-1].pos + index[-1].size <= container.size:
+    if whole and index[-1].pos + index[-1].size <= (container.size or 0):
         stamps, flags = (np.fromiter(map(attrgetter(name), index), int) for name in COLUMNS)
         step, shown = stamps[1] - stamps[0], np.sort(np.array(first, float)[:, 0])[:16]
         even = (np.diff(stamps) == step).all() and (np.diff(shown) == step).all()
