@@ -258,7 +258,6 @@ stages:
         - profiles/${profile}.yaml
         - runs/${key}/features/features
         - notebooks/active_masks.py
-        - lib/sparsesurg/annotation/carry.py
         - lib/sparsesurg/annotation/rounds.py
         - lib/sparsesurg/annotation/timings.py
         - lib/sparsesurg/commands/run.py

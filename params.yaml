@@ -51,6 +51,7 @@ by_study:
       clip_frames: 8  # its tools change within seconds
       batch_clips: 2
       round_epochs: 7
+      learning_rate: 0.004
       crf_size: 64
       focus: 0.1
       our_steps: 150

@@ -17,7 +17,7 @@
 
 # %%
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache
@@ -42,7 +42,6 @@ from torch.nn.functional import (
 )
 
 from sparsesurg import defaults
-from sparsesurg.annotation.carry import carry, grey
 from sparsesurg.annotation.rounds import instructions, open_round, private_folder, read_rounds
 from sparsesurg.annotation.timings import FILE, compare_workflows, read_timings
 from sparsesurg.files import csv_text, save
@@ -127,7 +126,7 @@ crf_edge_weight: Weight = 10
 
 # Ours
 our_steps: Count = 400
-our_frames: Count = 480  # the most corrected frames that get a second look
+our_frames: Count = 600  # the most corrected frames that get a second look
 focus: Share = 0.25  # of a frame, which gets that look
 sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to redraw the masks; seconds a frame on a CPU
 budgets: bool = True  # also learn from fewer and from more masks, for the report
@@ -273,18 +272,17 @@ def stored_mask(video: Video, frame: int) -> np.ndarray:
     return read_mask(run.study, video, masks[video][frame])
 
 
-def cover_of(video: Video, mask: np.ndarray, side: int) -> Tensor:
+def cover_of(clip: Clip, position: int, side: int) -> Tensor:
     """(C, side, side): the share of each cell that a tool covers; −1 if unknown."""
-    planes = np.float32(mask[..., None] == [*ids, IGNORE])
-    cover = run.send(find_crop(video).cut(planes, side)).movedim(-1, 0)
+    planes = np.float32(stored_mask(clip.video, clip.frames[position])[..., None] == [*ids, IGNORE])
+    cover = run.send(find_crop(clip.video).cut(planes, side)).movedim(-1, 0)
     return cover[:-1].masked_fill(cover[-1:] > 0.5, -1)
 
 
 @cache
 def correction(clip: Clip) -> Tensor:
     """M, for the clip's masked frames."""
-    drawn = (stored_mask(clip.video, frame) for frame in clip.frames[clip.masked])
-    return torch.stack([cover_of(clip.video, mask, grid) for mask in drawn])
+    return torch.stack([cover_of(clip, position, grid) for position in clip.masked])
 
 
 # %% [markdown]
@@ -674,18 +672,15 @@ def learn_from_presence(training: Sequence[Clip]) -> Ours:
     return model
 
 
-Lessons = dict[Frame, Callable[[], np.ndarray]]  # how to get each frame's mask
+def masks_in(corrected: Sequence[Clip]) -> list[Frame]:
+    return [(clip, i) for clip in corrected for i in clip.masked]
 
 
-def masks_in(corrected: Sequence[Clip]) -> Lessons:
-    return {(c, i): bound(stored_mask, c.video, c.frames[i]) for c in corrected for i in c.masked}
-
-
-def learn_from_masks(model: Ours, lessons: Lessons, lap: str = "") -> int:
+def learn_from_masks(model: Ours, drawn: Sequence[Frame], lap: str = "") -> int:
     """Fit the outliner, and say on how many frames."""
-    drawn, outliner = list(lessons), model.outliner
+    outliner = model.outliner
     if chosen := in_order([drawn[i] for i in run.rng.permutation(len(drawn))[:our_frames]]):
-        covers = [cover_of(clip.video, lessons[clip, i](), SIDE).sum(0) for clip, i in chosen]
+        covers = [cover_of(clip, i, SIDE).sum(0) for clip, i in chosen]
         batch = bound(turned, (*look_at(model, chosen), torch.stack(covers).clamp(-1, 1)))
         run.lap(lap or "ours")
         descend(outliner, batch, bound(outline_loss, outliner), our_steps, 6e-3, "outliner")
@@ -833,37 +828,18 @@ if run.trains or run.model.holds("instruments"):
 # %% [markdown]
 # ### What does a mask buy?
 #
-# For the report's first page, `ours` also learns from other budgets: no mask, all that the training
-# clips have, and one key frame from the middle of each clip. Those keys are used once alone, and
-# once **carried** through their clips by optical flow, as the `c` key does in `annotate`.
+# For the report's first page, `ours` also learns from other budgets: no mask, one key frame from
+# the middle of each training clip, and all the masks that those clips have, up to `our_frames`.
 
 
 # %%
-def carried(clip: Clip, key: int, position: int) -> np.ndarray:
-    """The key's mask, moved to another of its clip's frames."""
-    mask, numbers = stored_mask(clip.video, clip.frames[key]), clip.frames[sorted([key, position])]
-    if key == position:
-        return mask
-    greys = [grey(picture) for picture in clip.video.read(numbers)]
-    return next(carry(mask, greys if key < position else greys[::-1]))
-
-
 def rivals_of(fold: Learned, training: Sequence[Clip]) -> dict[str, tuple[int, Ours]]:
     """Each budget's number of masks, and its model."""
-    keys = {clip: clip.masked[len(clip.masked) // 2] for clip in training if len(clip.masked)}
-    plans = {
-        "presence only": {},
-        "a key frame a clip": {(c, key): bound(carried, c, key, key) for c, key in keys.items()},
-        "key frames, carried": {
-            (c, i): bound(carried, c, key, i) for c, key in keys.items() for i in whole(c)
-        },
-        "all masks": masks_in(training),
-    }
-    rivals = {}
-    for budget, lessons in plans.items():
-        if lessons or not rivals:
-            used = learn_from_masks(model := deepcopy(fold.uncorrected), lessons, "budgets")
-            rivals[budget] = min(used, len(keys)) if "key" in budget else used, model
+    keys = [(clip, clip.masked[len(clip.masked) // 2]) for clip in training if len(clip.masked)]
+    rivals = {"presence only": (0, fold.uncorrected)}
+    for budget, drawn in {"a key frame a clip": keys, "all masks": masks_in(training)}.items():
+        if used := learn_from_masks(model := deepcopy(fold.uncorrected), drawn, "budgets"):
+            rivals[budget] = used, model
     return rivals
 
 
