@@ -30,6 +30,7 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -108,6 +109,7 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -202,6 +204,7 @@ stages:
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/layers.py
+        - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -296,6 +299,7 @@ stages:
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -395,6 +399,7 @@ stages:
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/layers.py
+        - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
@@ -482,6 +487,7 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sparsesurg.errors import InputError
+from sparsesurg.speed.startup import hurry
 
 DATA_SETS = (
     "cholec80",
@@ -23,6 +24,7 @@ CORRECTIONS = ("coco", "cvat", "encord", "label-studio")
 def main(arguments: list[str] | None = None) -> None:
     """Parse the command line and act on it."""
     options = _parser().parse_args(arguments)
+    hurry()
     try:
         import_module(f"sparsesurg.commands.{options.module}").main(options)
     except (InputError, OSError) as error:

@@ -34,10 +34,11 @@ class LocalKernel(AsyncKernelManager):
         # glibc would hand every large tensor back to the system, and fault its pages in again.
         extra |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
         # Progress bars belong on the terminal, not in the saved notebook.
-        quiet = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
-        quiet.append("--log-level=CRITICAL")  # or it logs its own shutdown as an error
+        flags = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
+        flags.append("--log-level=CRITICAL")  # or it logs its own shutdown as an error
+        flags.append("--IPKernelApp.exec_lines=import sparsesurg.speed.startup as _; _.hurry()")
         await super().start_kernel(
-            **options | {"env": os.environ | extra, "extra_arguments": quiet}
+            **options | {"env": os.environ | extra, "extra_arguments": flags}
         )
 
 
