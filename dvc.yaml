@@ -30,6 +30,7 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
@@ -109,6 +110,7 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
@@ -204,6 +206,7 @@ stages:
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/layers.py
+        - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
@@ -299,6 +302,7 @@ stages:
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
@@ -399,6 +403,7 @@ stages:
         - lib/sparsesurg/pipeline/training.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/layers.py
+        - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py
@@ -487,6 +492,7 @@ stages:
         - lib/sparsesurg/pipeline/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
+        - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
         - lib/sparsesurg/speed/threads.py
         - lib/sparsesurg/study/border.py

@@ -62,7 +62,7 @@ from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.resume import resume, suspend
 from sparsesurg.pipeline.settings import Annotator, Count, Positive, Selection, Share, Weight, Whole
 from sparsesurg.pipeline.training import descend
-from sparsesurg.speed.gpu import mixed_precision, prefetched
+from sparsesurg.speed.gpu import prefetched
 from sparsesurg.speed.threads import side_by_side
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.clips import Clip, cut_clips
@@ -530,8 +530,7 @@ def look(model: "Ours", clip: Clip, at: np.ndarray) -> tuple[Tensor, Tensor, Ten
     coarse = run.features.patches(clip.video, clip.frames[at]).movedim(1, -1)
     pictures = squares(clip.video, clip.frames[at], 2 * image_size)
     interest, size = model.coarse(coarse)[..., 0].detach(), batch_for(run.device)
-    with mixed_precision(run.device, frozen=True):
-        fine = list(map(fovea, pictures.split(size), interest.split(size)))
+    fine = list(map(fovea, pictures.split(size), interest.split(size)))
     small = adaptive_avg_pool2d(pictures.movedim(-1, 1).float(), SIDE).movedim(1, -1)
     return coarse, torch.cat(fine).half(), small
 

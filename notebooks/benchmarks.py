@@ -180,8 +180,8 @@ if "tasot" in wanted:
     tasot = opened("tasot", "def self_train", epochs=sized(200))
     task, model = f"TASOT, {tasot.epochs} epochs", tasot.Tasot(7)
     tasot.start_from = "here"  # both keep these prototypes, rather than run k-means
-    ours = race.time(task, "ours", afresh(tasot, partial(tasot.self_train, title=task), model))
-    plain = race.time(task, "a plain loop", afresh(tasot, partial(plain_tasot, tasot), model))
+    trainings = partial(tasot.self_train, title=task), partial(plain_tasot, tasot)
+    ours, plain = race.against(task, "a plain loop", *(afresh(tasot, t, model) for t in trainings))
     race.judge(task, "a plain loop", 3, abs(ours[0] / plain[0] - 1), 0.01)
 
 # %% [markdown]
@@ -194,9 +194,9 @@ if "tasot" in wanted:
 
 # %%
 @torch.no_grad()
-def plain_features(network: nn.Module, video: Video, frames: np.ndarray) -> Tensor:
+def plain_features(network: nn.Module, video: Video) -> Tensor:
     capture, squares = cv2.VideoCapture(str(video.path)), []
-    for frame in frames:
+    for frame in video.sample(1):
         capture.set(cv2.CAP_PROP_POS_FRAMES, frame)
         squares.append(find_crop(video).cut(capture.read()[1][..., ::-1], image_size))
     return torch.cat([network(batch)[0] for batch in torch.from_numpy(np.stack(squares)).split(16)])
@@ -213,15 +213,9 @@ def our_features(store: Features, video: Video) -> Tensor:
 
 if "features" in wanted:
     video = footage(scratch / "minute" / "a.mp4", source, 480, sized(60))
-    task, store = (
-        "480p to features",
-        Features(open_study(video.path.parent), encoder, image_size, run.device),
-    )
-    plainly = partial(plain_features, store.network, video, video.sample(1))
-    ours, plain = (
-        race.time(task, "ours", partial(our_features, store, video)),
-        race.time(task, "OpenCV and timm", plainly),
-    )
+    store = Features(open_study(video.path.parent), encoder, image_size, run.device)
+    ways = partial(our_features, store, video), partial(plain_features, store.network, video)
+    ours, plain = race.against(task := "480p to features", "OpenCV and timm", *ways)
     race.judge(task, "OpenCV and timm", 3, 1 - cosine_similarity(ours, plain).min(), 1e-3)
 
 # %% [markdown]
@@ -275,8 +269,8 @@ if "diffusion" in wanted:
         ).backward()
         optimiser.step()
     inputs = (network, features, torch.full((n,), -1).index_put((middles,), phases[middles]))
-    ours = race.time(task, "ours", partial(our_round, *inputs))
-    plain = race.time(task, "pass by pass", partial(plain_round, *inputs))
+    rounds = (partial(one, *inputs) for one in (our_round, plain_round))
+    ours, plain = race.against(task, "pass by pass", *rounds)
     race.judge(task, "pass by pass", 3, (ours != plain).float().mean(), 0.1)
 
 # %% [markdown]
@@ -362,7 +356,7 @@ if "fill" in wanted:
 #
 # The plain loops have PyTorch's own 3D convolutions and default AdamW. They too are spared the
 # encoder: each frame's features lie in a float32 file, which is read for each sample. The gap is
-# between the two forms' outputs for one batch.
+# relative, between the two forms' outputs for one batch.
 
 
 # %%
@@ -402,19 +396,13 @@ if "cnn" in wanted:
     weak = opened("active_masks", "class Learner", frames_per_epoch=0, round_epochs=1)
     longest = max(len(clip.frames) for clip in weak.trainings[-1])
     clips = [clip for clip in weak.trainings[-1] if len(clip.frames) == longest][: sized(24)]
-    task, network = (
-        "the 3D CNN",
-        weak.ClipCNN(weak.dimensions, len(weak.tools), weak.width, weak.narrow),
-    )
+    network = weak.ClipCNN(weak.dimensions, len(weak.tools), weak.width, weak.narrow)
     files, plain = [from_files(weak, clip.video, clip.frames) for clip in clips], as_conv3d(network)
-    gap = (
-        (network([weak.patches(clips[0])])[0] - plain(files[0][None])[0].transpose(0, 1))
-        .abs()
-        .max()
-    )
-    race.time(task, "ours", lambda: weak.Learner(network).train(clips, [], 1))
-    race.time(task, "plain PyTorch", partial(plain_cnn, weak, clips, plain))
-    race.judge(task, "plain PyTorch", 2, gap.detach(), 1e-3)
+    with torch.no_grad():
+        found, expected = network([weak.patches(clips[0])])[0], plain(files[0][None])[0]
+    task, ours = "the 3D CNN", lambda: weak.Learner(network).train(clips, [], 1)
+    race.against(task, "plain PyTorch", ours, partial(plain_cnn, weak, clips, plain))
+    race.judge(task, "plain PyTorch", 2, found.dist(expected.transpose(0, 1)) / found.norm(), 0.03)
 
 
 # %%
@@ -447,9 +435,9 @@ if "heads" in wanted:
     task, epoch = "the five tasks", sized(len(mint.samples) / mint.batch_clips)
     for video in mint.training:
         from_files(mint, video, mint.frames[video])
-    ours = race.time(task, "ours", afresh(mint, partial(our_heads, mint), mint.model))
-    plain = race.time(task, "plain PyTorch", afresh(mint, partial(plain_heads, mint), mint.model))
-    race.judge(task, "plain PyTorch", 2, abs(ours[0] / plain[0] - 1), 1e-3)
+    loops = (afresh(mint, partial(one, mint), mint.model) for one in (our_heads, plain_heads))
+    ours, plain = race.against(task, "plain PyTorch", *loops)
+    race.judge(task, "plain PyTorch", 2, abs(ours[0] / plain[0] - 1), 0.03)
 
 # %% [markdown]
 # ## Scores and their intervals

@@ -58,8 +58,8 @@ from sparsesurg.pipeline.run import Run
 from sparsesurg.pipeline.runner import resolve
 from sparsesurg.pipeline.settings import Count, Positive
 from sparsesurg.pipeline.training import descend
-from sparsesurg.speed.gpu import EAGER, replayed
-from sparsesurg.speed.race import Race
+from sparsesurg.speed.gpu import replayed
+from sparsesurg.speed.race import Race, eager
 from sparsesurg.study.folder import open_study
 from sparsesurg.views.charts import ratios
 from sparsesurg.views.theme import show
@@ -84,7 +84,6 @@ skipped = set(skip.replace(",", " ").split())
 if unknown := skipped - {"architectures", "loops", "features"}:
     raise InputError(f"skip={skip}: '{min(unknown)}' is not architectures, loops or features.")
 race, scratch = Race(card), Path(tempfile.mkdtemp(dir=run.out))
-eager = partial(patch.dict, os.environ, {EAGER: "1"})
 torch.manual_seed(0)
 
 
@@ -192,7 +191,8 @@ def step(call: Callable, network: nn.Module, batch: Tensor) -> None:
 for task, network, (count, *shape), call in () if "architectures" in skipped else architectures():
     batch = torch.rand(max(1, round(count * scale)), *shape) * (255 if 3 in shape else 1)
     with torch.no_grad():
-        expected = call(network.eval(), batch[:1])
+        with eager():
+            expected = call(network.eval(), batch[:1])
         compare(task, call(network.to(card), batch[:1].to(card)), expected, 0.1)
     trains = any(weight.requires_grad for weight in network.parameters())
     race.time(task, "ours", partial(step, call, network.train(trains), batch.to(card)))
@@ -266,7 +266,8 @@ if "features" not in skipped:
     race.time(task, "encoder", lambda: [encode(store.network, c, card)["frames"] for c in chunks])
     race.time(task, "ours", partial(together, store, {video: frames}))
     race.judge(task, max("decoder", "encoder", key=partial(race.seconds, task)), round(1 / 1.15, 2))
-    on_cpu = encode(deepcopy(store.network).cpu(), chunks[0], torch.device("cpu"))["frames"]
+    with eager():
+        on_cpu = encode(deepcopy(store.network).cpu(), chunks[0], torch.device("cpu"))["frames"]
     cosines = torch.cosine_similarity(
         encode(store.network, chunks[0], card)["frames"].cpu(), on_cpu
     )

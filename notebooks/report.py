@@ -11,9 +11,8 @@
 #
 # **What should I annotate, and what did the four methods achieve on this study?**
 #
-# This notebook gathers the runs that lie
-# beside its own output folder into linked HTML pages, which open without a network or a kernel.
-# It takes a few seconds.
+# This notebook gathers the runs that lie beside its own output folder into linked HTML pages, which
+# open without a network or a kernel. It takes a few seconds.
 
 # %%
 import json
@@ -78,42 +77,43 @@ CHARTS = {
         ["mask", "mask_fill"],
         "masks drawn or corrected",
         "tool IoU (fraction)",
-        "Tool presence is needed too, and is not counted. The masks are in other patients' videos, "
-        "but for the keys in the scored videos, which are filled in by interpolation and scored on "
-        "the masks between them. The minutes are not from these annotators: they use the rate in "
+        "Tool presence is not counted. The keys in the scored videos are interpolated, and scored "
+        "on the masks between them; all the other masks are in other patients' videos. "
+        "The minutes were not logged here: they use the rate in "
         "*Active Learning for Efficient Annotation of Surgical Videos with Weak Supervision*, of "
         "3.95 minutes to correct a clip of 29 frames.",
     ),
 }
-MINUTES_A_MASK = 3.953 / 29
+MINUTES_A_MASK, CLOSE = 3.953 / 29, 0.05
 budgets = read_budgets(list(folders.values())).query("metric != 'jaccard'")
 
 
 def advice(rows: pd.DataFrame) -> str:
-    """The cheapest budget that comes close to the best, among those that teach a model."""
-    ours = rows[(rows.method == "ours") & (rows.task != "mask_fill")].sort_values("amount")
-    if len(ours) < 2:
-        return ""
-    best = ours.loc[ours.value.idxmax()]
-    close = ours[ours.value >= best.value - 0.02].iloc[0]
-    said = f"`ours` is best with **{best.labels}** ({best.value:.2f})."
-    if close.labels != best.labels:
-        said += (
-            f" The cheapest budget within 0.02 of that is **{close.labels}** ({close.value:.2f})."
-        )
+    """The cheapest budget that comes close to the best, for new patients and for the same ones."""
+    ours = rows[rows.method == "ours"].sort_values(["amount", "value"], ascending=[True, False])
+    said = ""
+    if len(taught := ours[ours.task != "mask_fill"]) > 1:
+        best = taught.loc[taught.value.idxmax()]
+        cheap = taught[taught.value >= best.value - CLOSE].iloc[0]
+        said = f"For new patients: **{cheap.labels}**, which takes `ours` to {cheap.value:.2f}. "
+        if cheap.labels != best.labels:
+            said += f"That is the cheapest within {CLOSE} of its best, "
+            said += f"which is {best.value:.2f} ({best.labels}). "
+    for row in ours[ours.task == "mask_fill"].itertuples():
+        said += f"For videos that you have: **key frames**, which it fills in to {row.value:.2f}."
     return said
 
 
 def table(rows: pd.DataFrame, effort: str) -> str:
     kinds = rows.method.where(rows.method.isin(["paper", "ours"]), "baseline")
     rows = rows.assign(kind=kinds).rename(columns={"amount": effort, "labels": "annotated"})
-    wide = rows.pivot_table("value", [effort, "annotated"], "kind").round(2).reset_index()
+    wide = rows.pivot_table("value", [effort, "annotated"], "kind").reset_index()
     wide = wide.filter(["annotated", effort, "baseline", "paper", "ours"])
     if "mask" in effort:
-        wide.insert(2, "minutes, at the cited rate", (wide[effort] * MINUTES_A_MASK).round())
-    return wide.rename_axis(columns=None).to_html(
-        index=False, na_rep="", float_format="{:g}".format
-    )
+        wide.insert(2, "minutes, at the cited rate", wide[effort] * MINUTES_A_MASK)
+    counts = dict.fromkeys(wide.columns.difference([*kinds, "annotated"]), "{:.0f}".format)
+    options = {"na_rep": "", "float_format": "{:.2f}".format, "formatters": counts}
+    return wide.rename_axis(columns=None).to_html(index=False, **options)
 
 
 def effort(title: str, tasks: list[str], x: str, y: str, caveat: str) -> str:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsesurg.speed.gpu import mixed, send
+from sparsesurg.speed.gpu import send
+from sparsesurg.speed.precision import mixed
 
 
 class ClipCNN(nn.Module):

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from sparsesurg.models.weights import timm_model
-from sparsesurg.speed.gpu import mixed
+from sparsesurg.speed.precision import mixed
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from sparsesurg.models.encoder import Encoder
+from sparsesurg.speed.precision import mixed
 
 
 class Chosen(nn.Module):
@@ -30,6 +31,7 @@ class Fovea(nn.Module):
         self.eval()
 
     @torch.no_grad()
+    @mixed
     def forward(self, pictures: Tensor, interest: Tensor) -> Tensor:
         """(N, 2S, 2S, 3) pictures and (N, h, h) interest to (N, 2h, 2h, D); 0 where not chosen."""
         side, network = 2 * interest.shape[-1], self.encoder.network

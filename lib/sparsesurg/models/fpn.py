@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from sparsesurg.models.encoder import Normalise
 from sparsesurg.models.layers import block, resized
 from sparsesurg.models.weights import timm_model
-from sparsesurg.speed.gpu import mixed
+from sparsesurg.speed.precision import mixed
 
 
 class FPN(nn.Module):

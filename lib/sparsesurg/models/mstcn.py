@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
 from sparsesurg.speed.layers import half_dropout
+from sparsesurg.speed.precision import mixed
 
 
 class Conv(nn.Conv1d):
@@ -72,6 +73,7 @@ class MSTCN(nn.Module):
             Stage(classes, classes, width, layers, 3, causal) for _ in range(stages - 1)
         )
 
+    @mixed
     def forward(self, features: Tensor) -> list[Tensor]:
         """(B, T, D) features to each stage's (B, T, C) logits; the last is the prediction."""
         logits = [torch.stack([branch(features) for branch in self.first]).sum(0)]

@@ -9,8 +9,8 @@ from torchvision.models.video.mvit import MSBlockConfig, MViT, mvit_v1_b
 from sparsesurg.errors import InputError
 from sparsesurg.models.encoder import Normalise
 from sparsesurg.models.weights import fetching
-from sparsesurg.speed.gpu import mixed
 from sparsesurg.speed.layers import quickened
+from sparsesurg.speed.precision import mixed
 
 SMALL = [  # heads, width in and out, then the pooling kernels and strides of queries and keys
     MSBlockConfig(1, 64, 128, [], [3, 3, 3], [], [1, 2, 2]),

@@ -9,7 +9,7 @@ from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation,
 
 from sparsesurg.models.encoder import IMAGENET, Normalise
 from sparsesurg.models.weights import fetching
-from sparsesurg.speed.gpu import mixed
+from sparsesurg.speed.precision import mixed
 
 SMALL = {
     **dict.fromkeys(("feature_size", "mask_feature_size", "hidden_dim"), 64),

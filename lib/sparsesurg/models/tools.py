@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu, scaled_dot_product_attention
 
 from sparsesurg.models.layers import block, resized
-from sparsesurg.speed.gpu import mixed
+from sparsesurg.speed.precision import mixed
 
 
 class Outliner(nn.Module):

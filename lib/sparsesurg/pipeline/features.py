@@ -16,7 +16,7 @@ from sparsesurg.models.encoder import Encoder
 from sparsesurg.pipeline.cache import Shelf, digest, model_key, video_key
 from sparsesurg.pipeline.device import batch_for
 from sparsesurg.pipeline.progress import progress
-from sparsesurg.speed.gpu import mixed_precision, send
+from sparsesurg.speed.gpu import send
 from sparsesurg.speed.threads import side_by_side
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
@@ -141,9 +141,8 @@ class Features:
 @torch.inference_mode()
 def encode(network: Encoder, pictures: np.ndarray, device: torch.device) -> dict[str, Tensor]:
     """Each kind of feature of (N, S, S, 3) pictures."""
-    with mixed_precision(device, frozen=True):
-        batches = send(pictures, device).split(batch_for(device))
-        vectors, patches = zip(*map(network, batches), strict=True)
+    batches = send(pictures, device).split(batch_for(device))
+    vectors, patches = zip(*map(network, batches), strict=True)
     grid = torch.cat(patches).half()
     parts = frame_parts(grid.float().flatten(1, 2), PARTS).half()
     return {"frames": torch.cat(vectors), "parts": parts, "patches": grid}

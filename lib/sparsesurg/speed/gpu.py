@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from functools import wraps
 from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from torch import Tensor
 
 from sparsesurg.speed.threads import A, B, side_by_side
 
@@ -33,30 +31,6 @@ def prefetched(
 ) -> Iterator[B]:
     """`map`, which on a GPU runs ahead of the work on its results. One thread loads in order."""
     return side_by_side(load, items, threads) if tuned(device) else map(load, items)
-
-
-def mixed_precision(device: torch.device, frozen: bool = False) -> AbstractContextManager:
-    """bfloat16 where the hardware has it: on a GPU, and for a `frozen` encoder on a CPU too."""
-    if tuned(device):
-        fast = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        fast = frozen and device.type == "cpu" and not os.environ.get(EAGER) and _cpu_has_bf16()
-    # A cached cast of a weight would outlive a CUDA graph's capture.
-    return (
-        torch.autocast(device.type, torch.bfloat16, cache_enabled=False) if fast else nullcontext()
-    )
-
-
-def mixed(forward: Callable) -> Callable:
-    """Run a network's method in mixed precision, and give its tensors in float32."""
-
-    @wraps(forward)
-    def method(network: nn.Module, *inputs: Any) -> Any:
-        with mixed_precision(next(network.parameters()).device):
-            found = forward(network, *inputs)
-        return found.float() if isinstance(found, Tensor) else tuple(x.float() for x in found)
-
-    return method
 
 
 def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
@@ -104,7 +78,3 @@ def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[...,
 
 def _slot(value: Any) -> Any:
     return value.clone() if isinstance(value, Tensor) else value
-
-
-def _cpu_has_bf16() -> bool:
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()

@@ -27,7 +27,9 @@ class Tiles(nn.Conv3d):
         _, high, wide = self.kernel_size
         tiles = x.movedim(1, -1).unfold(2, high, high).unfold(3, wide, wide).movedim(4, -1)
         weight = self.weight.movedim(1, -1).flatten(1)
-        flat = tiles.to(weight.dtype, memory_format=torch.contiguous_format).flatten(4)
+        kind = x.device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
+        flat = tiles.to(dtype, memory_format=torch.contiguous_format).flatten(4)
         return linear(flat, weight, self.bias).movedim(-1, 1)
 
 
@@ -35,12 +37,14 @@ class Depthwise(nn.Conv3d):
     """A 3D convolution of each channel alone, as three 2D ones."""
 
     def forward(self, x: Tensor) -> Tensor:
-        frames = x.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+        frames = x.transpose(1, 2).flatten(0, 1).float()
+        frames = frames.contiguous(memory_format=torch.channels_last)
         shape: tuple = (self.stride[1:], self.padding[1:], 1, self.groups)
-        before, now, after = (
-            conv2d(frames, weight, None, *shape).unflatten(0, (len(x), -1)).movedim(2, -1)
-            for weight in self.weight.unbind(2)
-        )
+        with torch.autocast("cpu", enabled=False):  # its gradient is far slower in bfloat16
+            before, now, after = (
+                conv2d(frames, weight, None, *shape).unflatten(0, (len(x), -1)).movedim(2, -1)
+                for weight in self.weight.unbind(2)
+            )
         within = (0, 0) * 3
         found = now + pad(before, (*within, 1, -1)) + pad(after, (*within, -1, 1))
         return (found if self.bias is None else found + self.bias).movedim(-1, 1)

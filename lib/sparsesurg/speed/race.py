@@ -1,12 +1,14 @@
 """Timing our code beside a baseline, and keeping the results as rows of scores.csv."""
 
 import gc
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,8 +16,14 @@ import psutil
 import torch
 
 from sparsesurg.metrics.scoreboard import COLUMNS
+from sparsesurg.speed.gpu import EAGER
 
 ENOUGH = 2.0  # seconds for which quick work is repeated
+
+
+def eager() -> Any:
+    """A context of plain PyTorch in float32."""
+    return patch.dict(os.environ, {EAGER: "1"})
 
 
 @dataclass
@@ -36,6 +44,12 @@ class Race:
                 times.append(time.perf_counter() - start)
         self.note(task, method, seconds=min(times), peak_memory_mb=peak[0] / 2**20)
         return result
+
+    def against(self, task: str, baseline: str, ours: Callable, plain: Callable) -> tuple[Any, Any]:
+        """Time ours, and then a baseline with none of our fast paths. Gives both results."""
+        found = self.time(task, "ours", ours)
+        with eager():
+            return found, self.time(task, baseline, plain)
 
     def note(self, task: str, method: str, variant: str = "", **values: float) -> None:
         """Record any other figures. One that is not a number must not pass for a small one."""

@@ -7,14 +7,25 @@ import plotly.graph_objects as go
 from sparsesurg.views.theme import BASELINE, METHODS, canvas, text
 
 TICKS = [0, 1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+OFFSETS = {"baseline": -0.07, "paper": 0, "ours": 0.07}  # so that intervals don't hide each other
 SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x", "star", "triangle-down", "hexagon"]
 
 
 def effort_chart(title: str, rows: pd.DataFrame, effort: str, score: str) -> go.Figure:
-    """Rows of budgets.csv. A colour is a method, and a shape is what was annotated."""
+    """Rows of budgets.csv. A colour is a method, and a shape is what was annotated.
+
+    A line joins the best that `ours` reaches on new patients from each amount.
+    """
     figure, budgets = canvas(title, 400), rows.sort_values("amount").labels.unique().tolist()
     kinds = rows.method.where(rows.method.isin(METHODS), "baseline")
-    for offset, kind in zip((-0.06, 0, 0.06), ("baseline", "paper", "ours"), strict=True):
+    taught = rows[(kinds == "ours") & (rows.task != "mask_fill")].groupby("amount").value.max()
+    guide = {
+        "line": {"color": METHODS["ours"], "width": 1},
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+    figure.add_scatter(x=np.log1p(taught.index) + OFFSETS["ours"], y=taught, mode="lines", **guide)
+    for kind, offset in OFFSETS.items():
         own, shade = rows[kinds == kind], METHODS.get(kind, BASELINE)
         spread = {"array": own.high - own.value, "arrayminus": own.value - own.low}
         figure.add_scatter(

@@ -11,8 +11,8 @@ PALETTE = [
     *("#332288", "#44AA99", "#999933", "#882255", "#117733", "#DDCC77", "#AA4499"),
 ]
 GREY = "#BBBBBB"
-# Methods have colours that no class has. They differ in lightness too.
-METHODS, BASELINE = {"paper": "#6699CC", "ours": "#663333"}, "#999999"
+# Methods have colours that no class has.
+METHODS, BASELINE = {"paper": "#6699CC", "ours": "#BB5566"}, "#999999"
 # plotly's cloud button would upload the figure, and with it any patient's frames.
 CONFIG = {"showSendToCloud": False, "displaylogo": False, "responsive": True}
 AXIS = {"automargin": True, "gridcolor": "#EEEEEE", "zeroline": False}
