@@ -187,8 +187,8 @@ if "tasot" in wanted:
 # %% [markdown]
 # ## From video to features
 #
-# A minute of 480p at 25 frames a second. The plain way seeks to each second with OpenCV, and gives
-# timm batches of 16 in float32. Our time includes hashing the file, finding the border, each
+# Five minutes of 480p at 25 frames a second. The plain way seeks to each second with OpenCV, and
+# gives timm batches of 16 in float32. Our time includes hashing the file, finding the border, each
 # frame's parts, and writing the cache. The gap is one minus the lowest cosine.
 
 
@@ -212,7 +212,7 @@ def our_features(store: Features, video: Video) -> Tensor:
 
 
 if "features" in wanted:
-    video = footage(scratch / "minute" / "a.mp4", source, 480, sized(60))
+    video = footage(scratch / "short" / "a.mp4", source, 480, sized(300))
     store = Features(open_study(video.path.parent), encoder, image_size, run.device)
     ways = partial(our_features, store, video), partial(plain_features, store.network, video)
     ours, plain = race.against(task := "480p to features", "OpenCV and timm", *ways)
@@ -337,12 +337,13 @@ elif "crf" in wanted:
 
 # %%
 if "fill" in wanted:
-    short = {"fpn_steps": 1, "fpn_keys": 200, "detail_steps": sized(200), "patient_steps": 0}
+    short = {"fpn_steps": 1, "fpn_keys": 200, "detail_steps": sized(700)}
     mint = opened("surgmint", "def fill_sam", learn="mask_fill", sam=sam, **short)
     video = max([v for v in mint.filled if v in mint.scored], key=lambda v: len(mint.masks[v]))
     task, keys, ious = "filling in masks", mint.given[video], {}
     hidden = np.setdiff1d(list(mint.masks[video]), keys)
     hidden = hidden[len(hidden) // 3 :][: sized(6)]
+    mint.specialist(video.patient)
     for method, fill in {"ours": mint.fill_ours, "SAM 2": mint.fill_sam}.items():
         found = race.time(task, method, lambda fill=fill: list(fill(video, keys, hidden)))
         each = [mask_scores(mint.true_mask(video, n), mask, mint.tools) for n, _, mask in found]
@@ -355,8 +356,9 @@ if "fill" in wanted:
 # ## An epoch of the 3D CNN, and of the five tasks
 #
 # The plain loops have PyTorch's own 3D convolutions and default AdamW. They too are spared the
-# encoder: each frame's features lie in a float32 file, which is read for each sample. The gap is
-# relative, between the two forms' outputs for one batch.
+# encoder: each frame's features lie in a float32 file, which is read for each sample. The 3D CNN
+# runs at the widths of both profiles. The gap is relative, between the two forms' outputs for one
+# batch.
 
 
 # %%
@@ -372,7 +374,7 @@ def from_files(notebook: object, video: Video, frames: np.ndarray) -> Tensor:
 def as_conv3d(network: nn.Module) -> nn.Module:
     """A `ClipCNN`'s weights in the layers that the paper names."""
     layers = []
-    for flat in [network.enter, *(block[0] for block in network.blocks), network.classify]:
+    for flat in (layer for layer in network.modules() if isinstance(layer, nn.Conv2d)):
         span = flat.kernel_size[0]
         shape = (flat.in_channels // span, flat.out_channels, span)
         layers.append(nn.Conv3d(*shape, padding=span // 2, bias=flat.bias is not None))
@@ -395,14 +397,17 @@ def plain_cnn(weak: object, clips: list, network: nn.Module) -> None:
 if "cnn" in wanted:
     weak = opened("active_masks", "class Learner", frames_per_epoch=0, round_epochs=1)
     longest = max(len(clip.frames) for clip in weak.trainings[-1])
-    clips = [clip for clip in weak.trainings[-1] if len(clip.frames) == longest][: sized(24)]
-    network = weak.ClipCNN(weak.dimensions, len(weak.tools), weak.width, weak.narrow)
-    files, plain = [from_files(weak, clip.video, clip.frames) for clip in clips], as_conv3d(network)
-    with torch.no_grad():
-        found, expected = network([weak.patches(clips[0])])[0], plain(files[0][None])[0]
-    task, ours = "the 3D CNN", lambda: weak.Learner(network).train(clips, [], 1)
-    race.against(task, "plain PyTorch", ours, partial(plain_cnn, weak, clips, plain))
-    race.judge(task, "plain PyTorch", 2, found.dist(expected.transpose(0, 1)) / found.norm(), 0.03)
+    full = [clip for clip in weak.trainings[-1] if len(clip.frames) == longest]
+    for width, narrow, count in ((weak.width, weak.narrow, 24), (sized(256), 0, 8)):
+        task, clips = f"the 3D CNN, width {width}", full[: sized(count)]
+        plain = as_conv3d(network := weak.ClipCNN(weak.dimensions, len(weak.tools), width, narrow))
+        files = [from_files(weak, clip.video, clip.frames) for clip in clips]
+        with torch.no_grad():
+            found, expected = network([weak.patches(clips[0])])[0], plain(files[0][None])[0]
+        ours = partial(weak.Learner(network).train, clips, [], 1)
+        race.against(task, "plain PyTorch", ours, partial(plain_cnn, weak, clips, plain))
+        gap = found.dist(expected.transpose(0, 1)) / found.norm()
+        race.judge(task, "plain PyTorch", 2, gap, 0.03)
 
 
 # %%

@@ -92,15 +92,16 @@ def write_video(path, times, picture=None, codec="libx264", rotation=0):
     rate = Fraction(1 / (times[1] - times[0])).limit_denominator(1001)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, options={"crf": "5", "g": "8"})
-        stream.height, stream.width = (48, 64) if picture is None else picture.shape[:2]
+        coder = stream.codec_context
+        coder.height, coder.width = (48, 64) if picture is None else picture.shape[:2]
         if path.suffix != ".avi":
-            stream.codec_context.time_base = Fraction(1, 30000)
+            coder.time_base = Fraction(1, 30000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, time in enumerate(times):
             grey = np.full((48, 64, 3), 40 + 4 * number, np.uint8) if picture is None else picture
             frame = av.VideoFrame.from_ndarray(grey, "rgb24")
-            frame.time_base = stream.codec_context.time_base or 1 / rate
+            frame.time_base = coder.time_base or 1 / rate
             frame.pts = round(time / frame.time_base)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

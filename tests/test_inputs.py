@@ -158,7 +158,8 @@ def encode(path, size, rate=25, frames=4, pixels="yuv420p", options=None, muxing
         stream = container.add_stream(
             "libx264", rate, options={"preset": "ultrafast"} | (options or {})
         )
-        stream.height, stream.width, stream.pix_fmt = *size, pixels
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *size, pixels
         for n in range(frames):
             picture = np.full((*size, 3), 40 + 4 * (n % 50), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import load_flow
+from sparsesurg.speed.race import eager
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +18,7 @@ def seeded():
     torch.manual_seed(0)
 
 
+@eager()
 def test_a_batch_of_clips_gets_each_clips_own_3d_convolutions():
     network = ClipCNN(5, 2, width=4, narrow=0).eval()
     clips = [torch.randn(length, 5, 3, 3) for length in (6, 1, 4)]
@@ -51,6 +53,7 @@ def test_raft_loads_from_a_file(tmp_path):
 
 
 @torch.no_grad()
+@eager()
 def test_mvit_b_gives_torchvisions_class_token_and_the_rest(tmp_path):
     from torchvision.models.video import mvit_v1_b
 

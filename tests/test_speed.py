@@ -11,11 +11,11 @@ from torch import nn
 
 from sparsesurg.metrics.scoreboard import read_scores
 from sparsesurg.models.descriptor import standardise
-from sparsesurg.models.mstcn import Conv
+from sparsesurg.models.mstcn import MSTCN, Conv
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.cells import run_cells
 from sparsesurg.speed.layers import half_dropout, quickened
-from sparsesurg.speed.race import Race
+from sparsesurg.speed.race import Race, eager
 from sparsesurg.speed.threads import side_by_side
 from sparsesurg.study import container
 from sparsesurg.study.folder import open_study
@@ -42,6 +42,18 @@ def test_the_temporal_convolution_is_torchs(ahead, past):
     layer, x = Conv(3, 4, 5, dilation=4, padding=ahead), torch.randn(2, 11, 3)
     expected = nn.Conv1d.forward(layer, nn.functional.pad(x.mT, (past, 0))).mT
     torch.testing.assert_close(layer(x), expected)
+
+
+@pytest.mark.parametrize("has_it", [True, False])
+def test_mixed_precision_follows_the_hardware_and_gives_float32(monkeypatch, has_it):
+    monkeypatch.setattr("sparsesurg.speed.precision.has_bfloat16", lambda _: has_it)
+    network, x = MSTCN(5, 3, 8, 3, 2, False).eval(), torch.randn(1, 40, 5)
+    found = network(x)[-1]
+    with eager():
+        expected = network(x)[-1]
+    assert found.dtype == torch.float32
+    assert torch.equal(found, expected) is not has_it
+    assert found.dist(expected) < 0.02 * expected.norm()
 
 
 def test_half_dropout_drops_half_and_each_value_alone():
@@ -98,7 +110,7 @@ def test_a_race_names_outputs_that_disagree():
 @pytest.mark.parametrize(
     ("name", "settings", "rows"),
     [
-        ("benchmarks", {"only": "transport, features, cnn, metrics", "scale": 0.05}, 7),
+        ("benchmarks", {"only": "transport, features, cnn, metrics", "scale": 0.05}, 8),
         ("gpu", {"skip": "architectures, loops", "device": "cpu", "scale": 0.01}, 1),
     ],
 )

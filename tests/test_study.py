@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from sparsesurg.errors import InputError
@@ -114,7 +115,9 @@ def test_clips_are_limited_in_frames_and_in_seconds(folder):
 
 def test_each_target_gets_the_keys_on_both_sides(folder):
     assert thin([3, 10, 33, 40, 63], 30) == [3, 33, 63]
-    found = list(stretches(folder.open()[1], [5, 9, 20, 30], [2, 5, 21, 25, 40], (8, 8), "cpu"))
+    found = list(
+        stretches(folder.open()[1], [5, 9, 20, 30], [2, 5, 21, 25, 40], (8, 8), torch.device("cpu"))
+    )
     pairs = [(stretch.frames, list(stretch.keys)) for stretch in found]
     assert pairs == [([2], [5]), ([21, 25], [20, 30]), ([40], [30])]
     greys = [picture.float().mean() for picture in (*found[1].pictures, *found[1].keys.values())]

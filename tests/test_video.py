@@ -20,6 +20,13 @@ def test_frames_are_found_by_number_in_any_container(tmp_path, suffix):
     assert find_crop(video).columns == slice(0, 64)
 
 
+def test_an_unknown_codec_is_named_as_the_cause(tmp_path):
+    write_video(path := tmp_path / "v.avi", np.arange(5) / 25)
+    path.write_bytes(path.read_bytes().replace(b"H264", b"QQQQ"))
+    with pytest.raises(InputError, match="no decoder"):
+        len(Video("v", path, "p").frames)
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
 def test_leaping_over_a_long_gap_gives_the_same_frames(tmp_path, suffix):
     write_video(tmp_path / f"v{suffix}", 3 + 2.0 * np.arange(50))

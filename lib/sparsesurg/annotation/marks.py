@@ -22,7 +22,7 @@ from sparsesurg.study.video import Video
 
 @dataclass(frozen=True)
 class Marks:
-    """Arrays have a row for each of `video.frames`; `span` is a range of those rows."""
+    """Arrays have a row for each of `video.frames`, or of `at`; `span` is a range of the former."""
 
     study: Study
     video: Video
@@ -47,12 +47,13 @@ class Marks:
             self._as("timestamps", pd.DataFrame(rows, columns=["frame", "time", "phase"]))
         )
 
-    def timeline(self, source: Path | None = None) -> np.ndarray:
+    def timeline(self, source: Path | None = None, at: np.ndarray | None = None) -> np.ndarray:
         """The phases in a table; by default the draft's, or else the approved ones."""
         study, video = self.study.refreshed("phases"), self.video
+        frames = video.frames if at is None else at
         if source := source or self.drafted:
-            return labels.timeline_in(source, study, video, video.frames)
-        return labels.timeline(study, video, "phase", video.frames)
+            return labels.timeline_in(source, study, video, frames)
+        return labels.timeline(study, video, "phase", frames)
 
     @property
     def drafted(self) -> Path | None:
@@ -69,28 +70,29 @@ class Marks:
             raise InputError("The timeline is empty, so there is nothing to save.")
         self.journal.write(self._as("phases", self._phases(phases)) | {self._draft: None})
 
-    def presence(self) -> np.ndarray:
+    def presence(self, at: np.ndarray | None = None) -> np.ndarray:
         """(frames, tools): 1, 0 or UNLABELLED."""
-        return labels.presence(self.study.refreshed("tools"), self.video, self.video.frames)
+        frames = self.video.frames if at is None else at
+        return labels.presence(self.study.refreshed("tools"), self.video, frames)
 
     def mark_tools(self, span: range, seen: Sequence[int]) -> None:
         """Say which tools are in view throughout `span`."""
         marks = self.presence()
         marks[span] = seen
-        cells = np.array(["0", "1", ""])[marks]
-        self.journal.write(
-            self._as(
-                "tools", change_list(self.video.frames, cells, class_names(self.study, "tool"))
-            )
-        )
+        table = self._changes(marks, ["0", "1"], class_names(self.study, "tool"))
+        self.journal.write(self._as("tools", table))
 
     @property
     def _draft(self) -> Path:
         return self.drafts / f"{self.video.name}.csv"
 
     def _phases(self, phases: np.ndarray) -> pd.DataFrame:
-        names = np.array([*class_names(self.study, "phase"), ""])
-        return change_list(self.video.frames, names[phases, None], ["phase"])
+        return self._changes(phases[:, None], class_names(self.study, "phase"), ["phase"])
+
+    def _changes(self, marks: np.ndarray, names: list[str], columns: list[str]) -> pd.DataFrame:
+        table = change_list(self.video.frames, marks, columns)
+        table[columns] = np.array([*names, ""])[table[columns]]
+        return table
 
     def _as(self, folder: str, table: pd.DataFrame) -> dict[Path, bytes | None]:
         """The table as the video's file in that folder, instead of one with another ending."""

@@ -52,19 +52,21 @@ class TimelineEditor(Player):
         }
         if moved:
             return here
-        marks, rows = self._marks, video.frames.searchsorted(frames)
-        saved = marks.timeline().max() >= 0
+        marks = self._marks
+        saved, clicks = marks.timeline(at=frames), marks.clicks()
+        timeline = saved if saved.max() >= 0 else marks.timeline(self._prediction, frames)
+        places = video.nearest(video.times[[row for row, _ in clicks]], frames).tolist()
         return here | {
             "length": len(frames),
             "colours": PALETTE,
             "phases": class_names(self.study, "phase"),
             "tools": class_names(self.study, "tool"),
-            "clicks": [(int(video.nearest(video.times[i], frames)), c) for i, c in marks.clicks()],
+            "clicks": [(place, phase) for place, (_, phase) in zip(places, clicks, strict=True)],
             "advice": read_suggestions(self.adviser, video, frames) if self.adviser else [],
             "predicted": bool(self._prediction),
-            "origin": "draft" if marks.drafted else "saved" if saved else "predicted",
-            "timeline": segments(self._timeline()[rows]),
-            "presence": [segments(column) for column in marks.presence()[rows].T],
+            "origin": "draft" if marks.drafted else "saved" if saved.max() >= 0 else "predicted",
+            "timeline": segments(timeline),
+            "presence": [segments(column) for column in marks.presence(frames).T],
         }
 
     def do_click(self, position: int, phase: int) -> str:
@@ -102,7 +104,7 @@ class TimelineEditor(Player):
     def do_tool(self, position: int, tool: int) -> str:
         """Switch a tool on a frame, which marks the frame as seen. UNLABELLED is "no tools"."""
         span = self._span(position, position + 1)
-        seen = self._marks.presence()[span.start]
+        seen = self._marks.presence(self.on_show()[1][[position]])[0]
         seen = np.where(seen.max() < 0 or tool == UNLABELLED, 0, seen)
         if tool != UNLABELLED:
             seen[tool] = seen[tool] != 1

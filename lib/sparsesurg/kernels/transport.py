@@ -41,16 +41,16 @@ def transport(
             logits = base.add(neighbours(plan), alpha=pull * frames / clusters / epsilon)
             plan = logits.log_softmax(-2).softmax(-1)
         return plan.mT * (frames / clusters)
-    plan, log_plan = torch.full_like(data, 1 / clusters), torch.zeros_like(data)
+    plan, logits = torch.full_like(data, 1 / clusters), torch.zeros_like(data)
     # The published step is 4 / max g, which explodes or turns negative on long videos.
     peak = data.add(neighbours(1 - plan), alpha=pull).amax((-2, -1), keepdim=True)
     peak += balance - epsilon * math.log(frames * clusters)
     step = 4 / peak.clamp(min=4 * (epsilon + balance))
     base, keep, push, spread = -step * data, 1 - step * epsilon, step * pull, -step * balance
     for _ in range(iterations):
-        logits = base.addcmul(plan.sum(-1, keepdim=True).log_(), spread)
-        log_plan = logits.addcmul_(log_plan, keep).addcmul_(neighbours(plan), push).log_softmax(-2)
-        plan = log_plan.clamp(min=-60).exp_()  # smaller numbers would be slow, and change nothing
+        # The logits stand for log P, from which they differ only by a constant in each frame.
+        logits = base.addcmul(logits, keep).addcmul_(neighbours(plan), push)
+        plan = logits.add_(spread * plan.sum(-1, keepdim=True).clamp_(min=1e-26).log_()).softmax(-2)
     return plan.mT
 
 

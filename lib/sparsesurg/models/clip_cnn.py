@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv2d
 
 from sparsesurg.speed.gpu import send
 from sparsesurg.speed.precision import mixed
@@ -13,9 +14,9 @@ from sparsesurg.speed.precision import mixed
 class ClipCNN(nn.Module):
     """Blocks of 3×3×3 convolution, batch norm and ReLU, then a 1×1×1 classifier.
 
-    Each 3D convolution is computed as a 2D one over a frame stacked with its two neighbours. The
-    result is the same, it is much quicker on a CPU, and clips of any lengths share a batch
-    with no padding frames to disturb its statistics.
+    Each 3D convolution is computed as a 2D one, which gives what a frame adds to itself and to its
+    two neighbours. The result is the same, and clips of any lengths share a batch with no padding
+    frames to disturb its statistics.
     """
 
     def __init__(
@@ -42,11 +43,18 @@ class ClipCNN(nn.Module):
         lengths = [len(clip) for clip in clips]
         follows = np.concatenate([np.arange(length) > 0 for length in lengths])
         joined = send(follows, self.bias.device)[:, None, None, None]
-        x = self.enter(torch.cat([clip.movedim(1, -1) for clip in clips]).movedim(-1, 1))
+        x = torch.cat([self.enter(clip).movedim(1, -1) for clip in clips]).movedim(-1, 1)
         for block in self.blocks:
-            if self.span == 3:
-                x = x.movedim(1, -1)  # channels last in memory is the quick layout
-                before, after = x.roll(1, 0) * joined, (x * joined).roll(-1, 0)
-                x = torch.cat([before, x, after], -1).movedim(-1, 1)
-            x = block(x)
+            convolve, normalise, rectify = block.children()
+            weight = convolve.get_parameter("weight")
+            x = rectify(normalise(_over_time(weight, x, joined) if self.span == 3 else convolve(x)))
         return self.classify(x).contiguous().split(lengths)
+
+
+def _over_time(weight: Tensor, x: Tensor, joined: Tensor) -> Tensor:
+    """`weight` reads the frames before, at and after. `joined` frames continue a clip."""
+    side_by_side = weight.unflatten(1, (3, -1)).transpose(0, 1).flatten(0, 1)
+    parts = conv2d(x, side_by_side, padding=1).movedim(1, -1).unflatten(-1, (3, -1))
+    onwards, own, back = parts.unbind(-2)
+    heard = (onwards * joined.roll(-1, 0)).roll(1, 0) + (back * joined).roll(-1, 0)
+    return (own + heard).movedim(-1, 1)

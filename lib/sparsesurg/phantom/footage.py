@@ -23,7 +23,8 @@ def footage(path: Path, source: Video, height: int, seconds: float) -> Video:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", RATE, options={"preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = width, height
+        codec = stream.codec_context
+        codec.width, codec.height = width, height
         packets, between = [], RATE * SECONDS // (len(pictures) - 1)
         for first, second in pairwise(pictures):
             for share in np.arange(between) / between:

@@ -49,7 +49,8 @@ def _render_operation(
     presence, keys = [], {}
     with av.open(str(_new(root / "videos" / f"{name}.mp4")), "w") as container:
         stream = container.add_stream("libx264", FPS, options={"crf": "28", "g": "40"})
-        stream.width, stream.height, stream.thread_count = WIDTH, HEIGHT, 1
+        codec = stream.codec_context
+        codec.width, codec.height, codec.thread_count = WIDTH, HEIGHT, 1
         for frame, shot in enumerate(Scene(rng).film(script)):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(shot.picture, "rgb24")))
             if frame % FPS == 0:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sparsesurg.pipeline.progress import progress
-from sparsesurg.speed.gpu import prefetched, replayed
+from sparsesurg.speed.gpu import forget_gradients, prefetched, replayed
 
 
 def descend(
@@ -51,7 +51,7 @@ def descend(
     device, losses, shares = weights[0].device, [], (n / steps for n in range(steps))
     step = replayed(learn, device) if regular else learn
     for inputs in progress(prefetched(batch, shares, device), title, steps, hidden=steps < 100):
-        optimiser.zero_grad(set_to_none=False)
+        forget_gradients(optimiser, device)
         losses.append(step(*inputs))
         nn.utils.clip_grad_norm_(weights, 1, foreach=True)
         optimiser.step()

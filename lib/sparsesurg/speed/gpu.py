@@ -38,7 +38,7 @@ def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[...,
 
     Each combination of tensor shapes and other arguments runs plainly once, and is then recorded.
     So `step` must do the same operations each time, and never wait for the host. If it adds to
-    gradients, zero them in place.
+    gradients, clear them with `forget_gradients`.
     """
     if not tuned(device):
         return step
@@ -74,6 +74,11 @@ def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[...,
             return replay(*inputs)
 
     return on_its_card
+
+
+def forget_gradients(optimiser: torch.optim.Optimizer, device: torch.device) -> None:
+    """A replayed step adds to the same tensors each time. Elsewhere, dropping them is quicker."""
+    optimiser.zero_grad(set_to_none=not tuned(device))
 
 
 def _slot(value: Any) -> Any:

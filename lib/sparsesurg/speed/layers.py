@@ -27,9 +27,7 @@ class Tiles(nn.Conv3d):
         _, high, wide = self.kernel_size
         tiles = x.movedim(1, -1).unfold(2, high, high).unfold(3, wide, wide).movedim(4, -1)
         weight = self.weight.movedim(1, -1).flatten(1)
-        kind = x.device.type
-        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
-        flat = tiles.to(dtype, memory_format=torch.contiguous_format).flatten(4)
+        flat = tiles.to(weight.dtype, memory_format=torch.contiguous_format).flatten(4)
         return linear(flat, weight, self.bias).movedim(-1, 1)
 
 

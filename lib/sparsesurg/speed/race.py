@@ -1,11 +1,12 @@
 """Timing our code beside a baseline, and keeping the results as rows of scores.csv."""
 
+import ctypes
 import gc
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
@@ -37,7 +38,7 @@ class Race:
         """Record the work's best time and the most memory that it added. Gives its result."""
         times: list[float] = []
         with self._memory() as peak:
-            while sum(times) < ENOUGH:
+            while sum(times) < ENOUGH * (5 if len(times) == 1 else 1):  # a first run is cold
                 start, result = time.perf_counter(), work()
                 if self.device.type == "cuda":
                     torch.cuda.synchronize(self.device)
@@ -94,8 +95,9 @@ class Race:
 
     @contextmanager
     def _memory(self) -> Iterator[list[int]]:
-        """A GPU's own count; elsewhere the growth of the process, sampled 50 times a second."""
+        """A GPU's own count; elsewhere the growth of this process and its children, sampled."""
         gc.collect()
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # or glibc reuses what earlier work freed
         peak, done, process = [0], threading.Event(), psutil.Process()
         if self.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(self.device)
@@ -104,11 +106,17 @@ class Race:
             peak[0] = torch.cuda.max_memory_allocated(self.device) - before
             return
 
-        def watch(before: int) -> None:
-            while not done.wait(0.02):
-                peak[0] = max(peak[0], process.memory_info().rss - before)
+        def held() -> int:
+            children = 0
+            with suppress(psutil.NoSuchProcess):
+                children = sum(child.memory_info().rss for child in process.children())
+            return process.memory_info().rss + children
 
-        threading.Thread(target=watch, args=[process.memory_info().rss], daemon=True).start()
+        def watch(before: int) -> None:
+            while not done.wait(0.1):
+                peak[0] = max(peak[0], held() - before)
+
+        threading.Thread(target=watch, args=[held()], daemon=True).start()
         try:
             yield peak
         finally:

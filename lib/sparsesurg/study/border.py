@@ -53,7 +53,7 @@ def find_crop(video: Video) -> Crop:
     lit = np.zeros(video.size, np.int32)
     seen = 0
     for picture in video.glimpses(16):
-        lit += resize(picture, *video.size).max(-1) > DARK
+        lit += cv2.inRange(resize(picture, *video.size), (0,) * 3, (DARK,) * 3) == 0
         seen += 1
     scene = lit >= max(seen / 4, 1)
     rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))

@@ -25,7 +25,7 @@ class Container:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._open() as (container, stream):
-            measure(path, stream.width, stream.height)
+            measure(path, stream.codec_context.width, stream.codec_context.height)
             if (container.duration or 0) > LONGEST * av.time_base:
                 raise InputError(f"{path} lasts over {LONGEST // 3600} hours. Cut it into several.")
             packets = _packets(container, stream)
@@ -86,7 +86,7 @@ class Container:
                 needed = self._number(float(packet.pts * packet.time_base)) in wanted
                 codec.skip_frame = "DEFAULT" if needed else "NONREF"
             for frame in stream.decode(packet):
-                yield self._number(frame.time) if self._stated else next(counted), frame
+                yield self._number(frame.time or 0) if self._stated else next(counted), frame
 
     def _number(self, stamp: float) -> int:
         return int(self._stamps.searchsorted(stamp - 1e-6))
@@ -106,7 +106,9 @@ class Container:
                 if not container.streams.video:
                     raise InputError(f"{self.path} has no video stream. Remove it.")
                 stream = container.streams.video[0]
-                stream.thread_type = "AUTO"
+                if stream.codec_context is None:
+                    raise InputError(f"FFmpeg has no decoder for {self.path}. Re-encode it.")
+                stream.codec_context.thread_type = "AUTO"
                 yield container, stream
         except av.FFmpegError as error:
             raise InputError(

@@ -42,7 +42,7 @@ def mask_files(study: Study, video: Video) -> dict[int, Path]:
     """A video's masks by frame."""
     folder = study.labels["masks"].get(video)
     files = numbered(folder, {".png"}) if folder else {}
-    if strays := np.setdiff1d(list(files), video.frames).tolist():
+    if strays := video.lacks(files):
         raise InputError(
             f"{files[strays[0]]}: '{video.name}' has no frame {strays[0]}. "
             "Name masks by the frame's number in the source video, from 0."

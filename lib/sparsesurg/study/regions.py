@@ -50,7 +50,7 @@ def read_regions(study: Study, video: Video) -> dict[int, list[Region]]:
         raise InputError(f"{path} is not a complete COCO file: {error} is missing.") from error
     except (ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
         raise InputError(f"{path} is not a valid COCO file: {error}") from error
-    if strays := np.setdiff1d(list(regions), video.frames).tolist():
+    if strays := video.lacks(regions):
         raise InputError(
             f"{path}: '{video.name}' has no frame {strays[0]}. "
             "Name images by the frame's number in the source video, from 0."

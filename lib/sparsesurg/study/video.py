@@ -134,7 +134,13 @@ class Video:
             return np.asarray(frames) / (self.fps or 1.0)
         last = self.frames[-1]
         beyond = np.maximum(np.asarray(frames) - last, 0) * self.times[-1] / max(last, 1)
-        return np.interp(frames, self.frames, self.times) + beyond
+        return self.times.take(np.asarray(frames, int), mode="clip") + beyond
+
+    def lacks(self, frames: Iterable[int]) -> list[int]:
+        """Those of some frame numbers that don't exist."""
+        asked = np.array(sorted(frames))
+        found = self.frames.take(self.frames.searchsorted(asked), mode="clip")
+        return asked[found != asked].tolist()
 
     def nearest(self, times: np.ndarray, among: np.ndarray) -> np.ndarray:
         """The position in `among` (rising frame numbers) that is closest to each time."""

@@ -32,7 +32,8 @@ def write_film(path: Path, study: Study, video: Video, paint: Painter) -> None:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, options={"preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = width, HEIGHT
+        codec = stream.codec_context
+        codec.width, codec.height = width, HEIGHT
         stream.codec_context.time_base = Fraction(1, 1000)
         for number, time, picture in zip(
             video.frames, times, video.read(video.frames), strict=True
