@@ -13,7 +13,7 @@
 # a few?**
 #
 # After *Active Learning for Efficient Annotation of Surgical Videos with Weak Supervision*
-# (IPCAI 2026). With features cached, expect three to ten minutes on two CPU cores.
+# (IPCAI 2026). With features cached, expect a few minutes on two CPU cores for the phantom.
 
 # %%
 from collections import defaultdict
@@ -429,11 +429,11 @@ def refine(chances: Tensor, picture: Tensor, steps: int = crf_iterations) -> Ten
 y, x = torch.meshgrid(*[torch.linspace(-1, 1, crf_size)] * 2, indexing="ij")
 bar, guess = ((y - x / 3).abs() < 0.25).float(), 0.35 + 0.6 * (-8 * (x**2 / 4 + y**2)).exp()
 picture = 255 * bar.expand(3, -1, -1)
-steps = {
-    n: {"picture": bar, "p": guess, "Q": refine(guess[None], picture, n)[0]} for n in (5, 2, 1)
-}
-thinned = {n: {name: p[::2, ::2] for name, p in steps[n].items()} for n in sorted(steps)}
-show(slides({str(n): heat("The CRF on a toy", thinned[n], "x", "y") for n in thinned}, "steps: "))
+figures = {}
+for n in (1, 2, 5):
+    panels = {"picture": bar, "p": guess, "Q": refine(guess[None], picture, n)[0]}
+    figures[str(n)] = heat("The CRF on a toy", panels, "x (pixels)", "y (pixels)")
+show(slides(figures, "steps: "))
 
 
 # %%
@@ -825,6 +825,34 @@ if run.trains or run.model.holds("instruments"):
     earlier = None
 
 # %% [markdown]
+# Here is what `ours` has learned, stage by stage. The two looks needed no mask. The second is dark
+# where the encoder did not look again.
+
+
+# %%
+@torch.no_grad()
+def stages_of(clip: Clip, at: np.ndarray) -> dict[str, np.ndarray]:
+    coarse, fine, small = (part[0] for part in look(model, clip, at))
+    stages = {
+        "first look": (model.coarse(coarse)[..., 0] - 1.5).sigmoid(),
+        "second look": model.fine(fine.float())[..., 0].sigmoid() * fine.any(-1),
+        "outline": outline(model, coarse, fine, small).sigmoid(),
+    }
+    picture = small.byte().cpu().numpy()
+    return {"picture": picture} | {
+        name: glow(p.cpu().numpy(), picture) for name, p in stages.items()
+    }
+
+
+rows = defaultdict(list)
+for video in sorted(frames, key=lambda video: -len(masks[video]))[: not earlier]:
+    for frame in examples(run.study, video, frames[video], 5):
+        clip = next(clip for clip in clips[video] if frame in clip.frames)
+        for name, picture in stages_of(clip, np.flatnonzero(clip.frames == frame)).items():
+            rows[name].append(picture)
+    show(gallery(f"Where is an instrument, in {video.name}?", rows))
+
+# %% [markdown]
 # ### What does a mask buy?
 #
 # For the report's first page, `ours` also learns from other budgets: no mask, one key frame from
@@ -878,10 +906,7 @@ def judge(clip: Clip, position: int, mask: np.ndarray) -> tuple[Video, Scores]:
 
 def predict(clip: Clip) -> tuple[dict[str, list], dict[str, list]]:
     """Write a clip's masks. Gives their scores by method, and those of the other budgets."""
-    fold, scored = (
-        held_out.get(clip.video, final),
-        clip.masked[: None if clip.video in held_out else 0],
-    )
+    fold, scored = held_out.get(clip.video, final), clip.masked if clip.video in held_out else []
     seen = look(fold.model, clip, whole(clip))
     found = masks_of(clip, fold, seen)
     for method, own in found.items():
@@ -894,9 +919,8 @@ def predict(clip: Clip) -> tuple[dict[str, list], dict[str, list]]:
         ]
         for budget, (_, rival) in rivals.get(clip.video, {}).items()
     }
-    return {
-        method: [judge(clip, i, own[i]) for i in scored] for method, own in found.items()
-    }, others
+    methods = {method: [judge(clip, i, own[i]) for i in scored] for method, own in found.items()}
+    return methods, others
 
 
 # %%

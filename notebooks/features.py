@@ -12,7 +12,7 @@
 # **What does a frozen image encoder see in these videos?** The four papers all start from a
 # pretrained encoder, so it runs once, here, and they read its output from a cache.
 #
-# Expect about ten frames a second on two CPU cores. An interrupted run resumes where it stopped.
+# Expect 10 to 40 frames a second on two CPU cores. An interrupted run resumes where it stopped.
 
 # %%
 import numpy as np
@@ -94,10 +94,15 @@ show(gallery(f"{video.name} in {run.data}", rows, [f"frame {n}" for n in picture
 # phase notebooks look for those blocks.
 
 # %%
-vectors = store.frames(video, wanted[video][:: 1 + len(wanted[video]) // 200]).cpu()
+some = wanted[video][:: 1 + len(wanted[video]) // 200]
+vectors = store.frames(video, some).cpu()
 vectors = torch.nn.functional.normalize(vectors - vectors.mean(0))
 likeness = {video.name: vectors @ vectors.T}
-show(heat("Cosine similarity of frames", likeness, "sampled frame", "sampled frame"))
+figure = heat("Cosine similarity of frames", likeness, "time (minutes)", "time (minutes)")
+show(figure.update_traces(x=video.time_of(some) / 60, y=video.time_of(some) / 60))
+
+# %% [markdown]
+# ## The answer
 
 # %%
 total = sum(map(len, wanted.values()))

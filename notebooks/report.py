@@ -178,6 +178,11 @@ pages = {
     for name, path in executed.items()
 }
 write_site(run.out, front, pages)
+
+# %% [markdown]
+# ## The answer
+
+# %%
 scores = "\n".join(summary(folder) for name, folder in folders.items() if name != "features")
 (run.out / "summary.txt").write_text(scores + "\n", "utf-8")
 run.record("finished", f"Open {Path(out, 'index.html')}")

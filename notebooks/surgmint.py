@@ -12,8 +12,8 @@
 # **One frame in many has a mask. Can we get masks on all of them, and one model that reads the
 # whole scene: phase, step, what comes next, instruments and actions?**
 #
-# After *Surgical Video Understanding with Label Interpolation*. With features cached, expect five
-# to fifteen minutes on two CPU cores.
+# After *Surgical Video Understanding with Label Interpolation*. With features cached, expect a few
+# minutes on two CPU cores for the phantom.
 
 # %%
 from collections.abc import Iterable, Iterator, Sequence
@@ -70,7 +70,7 @@ from sparsesurg.study.splits import held_out_patients
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import curves, heat, score_bars
 from sparsesurg.views.film import write_film
-from sparsesurg.views.pictures import boxed, examples, gallery, glow, overlay
+from sparsesurg.views.pictures import boxed, captioned, examples, gallery, glow, overlay
 from sparsesurg.views.theme import show, slides
 from sparsesurg.views.timelines import browse
 
@@ -166,9 +166,8 @@ if timelines and run.trains:
     source = links.earlier_run(timelines, "timestamps", links.ORIGINS)
     bare = {video: frames[video] for video in training if video not in labelled["phase"]}
     borrowed, shaped_by = links.filled_timelines(source, run.study, bare)
-    if borrowed and shaped_by & {
-        v.patient for v in scored if v in labelled["phase"] + labelled["step"]
-    }:
+    timed = {video.patient for video in scored if video in labelled["phase"] + labelled["step"]}
+    if borrowed and shaped_by & timed:
         notes.append("Filled timelines were left out: mark the scored patients `test` to use them.")
     elif borrowed:
         truth["phase"] |= borrowed
@@ -232,9 +231,9 @@ def track(pictures: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
 
 
 # %% [markdown]
-# On a toy, a textured square moves to the right over a still background. Its mask follows, and the
-# confidence falls where the square has uncovered something that the key never showed. Move the
-# slider until the flow loses the square, and see whether the confidence notices.
+# On a toy, a textured square moves to the right over a still background, and its mask $W$ follows.
+# The confidence $c$ should fall where the square uncovers something that the key never showed. Move
+# the slider until the flow loses the square, and see whether the confidence notices.
 
 # %%
 axis = torch.arange(mask_size, device=run.device) * 40 / mask_size
@@ -594,16 +593,14 @@ def viewer(video: Video) -> object:
         panels[frame][method] = overlay(pictures[frame], mask, tools)
     for frame in panels.keys() & masks[video].keys():
         panels[frame]["truth"] = overlay(pictures[frame], true_mask(video, frame), tools)
-    top, bottom = ("picture", "copy", "warp", "confidence"), ("fpn", "paper", "ours", "truth")
-    sheets = {
-        str(frame): gallery(
-            f"Filling in {video.name} of {run.data}",
-            {" ": [p[n] for n in top], "  ": [p[n] for n in bottom if n in p]},
-            [f"above: {a}; below: {b}" for a, b in zip(top, bottom, strict=True)],
-            list(tools.values()),
-        )
-        for frame, p in panels.items()
+    layout = {
+        " ": ("picture", "copy", "warp", "confidence"),
+        "  ": ("fpn", "paper", "ours", "truth"),
     }
+    title, sheets = f"Filling in {video.name} of {run.data}", {}
+    for frame, own in panels.items():
+        rows = {key: [captioned(n, own[n]) for n in row if n in own] for key, row in layout.items()}
+        sheets[str(frame)] = gallery(title, rows, legend=list(tools.values()))
     return slides(sheets, "frame ") if sheets else None
 
 
@@ -932,8 +929,8 @@ if heads and samples:
     pace = (steps, learning_rate, "five tasks")
     losses["MViT"] = descend(model, draw, total_loss, *pace, sgd=sgd, regular=False)
 run.lap("mvit")
-falls = {name: np.divide(values, values[0]) for name, values in losses.items()}
-show(curves("Training", falls, "step", "loss, over the first step's"))
+falls = {name: curves("Training", {"loss": own}, "step", "loss") for name, own in losses.items()}
+show(slides(falls, "network: ") if falls else None)
 
 # %% [markdown]
 # ## Results

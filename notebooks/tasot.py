@@ -13,8 +13,8 @@
 #
 # After Mohamed et al., *Multimodal Optimal Transport for Unsupervised Temporal Segmentation in
 # Surgical Robotics* (arXiv:2602.24138), which adds text to Xu and Gould's ASOT (CVPR 2024). With
-# features and captions cached, expect about a minute on two CPU cores. Captioning adds about ten
-# seconds for each hour of video, or six minutes with `captioner=vlm`.
+# features and captions cached, expect under a minute on two CPU cores for the phantom. Captioning
+# adds about ten seconds for each hour of video, or six minutes with `captioner=vlm`.
 
 # %%
 import math
@@ -49,7 +49,7 @@ from sparsesurg.pipeline.links import write_suggestions
 from sparsesurg.pipeline.naming import Clusters, read_names, write_names
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, CountOrAuto, Positive, Several, Share, Weight, Whole
-from sparsesurg.speed.gpu import replayed
+from sparsesurg.speed.gpu import forget_gradients, replayed
 from sparsesurg.study.captions import write_captions
 from sparsesurg.study.folder import groups
 from sparsesurg.study.labels import class_names, timeline
@@ -305,7 +305,7 @@ def self_train(model: Tasot, title: str) -> list[float]:
     losses, step = torch.zeros(epochs, device=run.device), replayed(visit, run.device)
     for epoch in progress(range(epochs), title):
         for video in run.rng.permutation(training):
-            optimiser.zero_grad(set_to_none=False)
+            forget_gradients(optimiser, run.device)
             losses[epoch] += step(model, video, draw(video)) / len(training)
             optimiser.step()
     return losses.tolist()

@@ -14,7 +14,7 @@
 #
 # After de Enciso García et al., *Timestamp Supervision for Surgical Phase Recognition Using
 # Semi-Supervised Deep Learning* (Applied Sciences 15:12525), which builds on Ding et al.,
-# *Less is More*. With features cached, expect a minute or two on two CPU cores.
+# *Less is More*. With features cached, expect under a minute on two CPU cores for the phantom.
 
 # %%
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ from sparsesurg.pipeline import links
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, Positive, Several, Share, Temporal, Weight, Whole
-from sparsesurg.speed.gpu import replayed
+from sparsesurg.speed.gpu import forget_gradients, replayed
 from sparsesurg.study import labels
 from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.exports import export_timeline
@@ -397,7 +397,7 @@ def train(paper: Paper, known: Timelines, in_turns: bool = False) -> nn.Module:
     for epoch in range(epochs if known else 0):
         network.train()
         for turn, patient in enumerate(run.rng.permutation(patients), start=epoch * len(patients)):
-            optimiser.zero_grad(set_to_none=False)
+            forget_gradients(optimiser, run.device)
             for video in (video for video in known if video.patient == patient):
                 step(video, in_turns and turn % 2 == 1)
             optimiser.step()
@@ -622,6 +622,10 @@ class Recogniser(nn.Module):
         summed = self.summed if summed is None else summed
         return evidence(points, summed, trust) * glances / len(points) / 2
 
+    def recognise(self, video: Video) -> Tensor:
+        """(T, C) chances in a video without clicks."""
+        return self.workflow.decode(self.support(self.describe(video)) / 2)
+
     def add(self, points: Timelines, soft: Timelines) -> None:
         self.summed += sum(moments(points[video], soft[video]) for video in soft)
         self.workflow.count([own.argmax(1).where(own.any(1), -1) for own in soft.values()])
@@ -679,7 +683,7 @@ for split, paper, (model, soft, supports) in zip(splits, papers, recognisers, st
             guesses["phase"][video] = {
                 "position": by_the_clock(clock, video),
                 "paper": paper.predict(paper.network, video)[0],
-                "ours": model.workflow.decode(supports[video] / 2),
+                "ours": model.recognise(video),
             }
         if final and video in clicks:
             if video not in soft:
@@ -754,7 +758,7 @@ for split, paper, (model, *_) in zip(splits, papers, recognisers, strict=True):
         for video in split.test:
             guesses["phase"][video] |= {
                 "paper_dense": full.predict(full.network, video)[0],
-                "ours_dense": ceiling.workflow.decode(ceiling.support(model.describe(video)) / 2),
+                "ours_dense": ceiling.recognise(video),
             }
 run.lap("ceiling")
 
@@ -875,8 +879,8 @@ def budgets_for(video: Video) -> dict[str, np.ndarray]:
     ways = {each_segment(n): simulate_clicks(truth[video], n, seed, video.name) for n in (1, 2, 5)}
     if discovered and (advised := links.read_suggestions(discovered, video, frames[video])):
         even = (np.arange(len(advised)) + 0.5) * len(frames[video]) // len(advised)
-        ways["where tasot suggests"] = answered(video, [position for position, _ in advised])
-        ways["as many, evenly spaced"] = answered(video, even)
+        ways["clicks where tasot suggests"] = answered(video, [position for position, _ in advised])
+        ways["evenly spaced clicks"] = answered(video, even)
     return {budget: marks for budget, marks in ways.items() if marks.max() >= 0}
 
 
@@ -896,9 +900,7 @@ def reached(marks: Timelines) -> dict[str, Timelines]:
             clock.count([midpoint(marks[video]) for video in split.train])
             for video in split.test:
                 said["position"][video] = by_the_clock(clock, video)
-                said["ours"][video] = model.workflow.decode(
-                    model.support(model.describe(video)) / 2
-                )
+                said["ours"][video] = model.recognise(video)
     return said
 
 

@@ -44,7 +44,9 @@ def test_each_budget_is_counted_scored_on_the_test_patient_and_plotted(run, runs
     advised = pd.read_csv(runs / "tasot/suggestions.csv").query("video != 'op04'")
     assert set(budgets.patients) == {"op04"}
     assert (
-        ours["where tasot suggests"] == ours["as many, evenly spaced"] == round(len(advised) / 3, 1)
+        ours["clicks where tasot suggests"]
+        == ours["evenly spaced clicks"]
+        == round(len(advised) / 3, 1)
     )
     rising = ["no labels", "1 click a segment", "2 clicks a segment"]
     assert ours["no labels"] == 0 < np.diff(ours[[*rising, "every frame"]]).min()

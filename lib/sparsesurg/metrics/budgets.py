@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sparsesurg.metrics.scoreboard import HEADLINE, Scoreboard, Scores
+from sparsesurg.metrics.scoreboard import HEADLINE, Scoreboard, Scores, printed
 from sparsesurg.study.video import Video
 
 FILE = "budgets.csv"
@@ -28,6 +28,7 @@ class Budgets:
         units: Iterable[tuple[Video, Scores]],
     ) -> None:
         """A point, if anything was scored. `labels` says in words what was annotated."""
+        kept: list[tuple[Video, Scores]]
         kept = [(video, {m: own[m] for m in own if m in HEADLINE}) for video, own in units]
         (board := Scoreboard(0)).add(task, method, kept)
         patients = "; ".join(sorted({video.patient for video, own in kept if own}))
@@ -40,13 +41,12 @@ class Budgets:
 
     def overview(self) -> pd.DataFrame | None:
         """A row for each budget, and a column for each method."""
-        wide = (
-            self.table()
-            .sort_values(["metric", "amount"])
-            .pivot_table("value", ["metric", "labels", "amount"], "method", sort=False)
+        table, index = (
+            self.table().sort_values(["metric", "amount"]),
+            ["metric", "labels", "amount"],
         )
         return (
-            wide.round(3).astype(object).fillna("").rename_axis(columns=None) if self.rows else None
+            printed(table.pivot_table("value", index, "method", sort=False)) if self.rows else None
         )
 
 

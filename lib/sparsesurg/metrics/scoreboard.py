@@ -44,6 +44,11 @@ def headline(scores: pd.DataFrame) -> pd.DataFrame:
     return main.drop_duplicates(["task", "method", "metric"])
 
 
+def printed(wide: pd.DataFrame) -> pd.DataFrame:
+    """Scores as text with three decimals, and nothing where there is none."""
+    return wide.map(lambda x: "" if np.isnan(x) else f"{x:.3f}").rename_axis(columns=None)
+
+
 class Scoreboard:
     """Collects the rows of scores.csv."""
 
@@ -104,8 +109,7 @@ class Scoreboard:
         table = table[~table.metric.isin(("precision", "recall"))]  # F1 speaks for them here
         table = table[table.variant.isin(variants or table.variant)]
         index = ["task", "variant", "method"] if table.variant.any() else ["task", "method"]
-        wide = table.pivot_table("value", index, "metric", sort=False)
-        return wide.round(3).astype(object).where(wide.notna(), "").rename_axis(columns=None)
+        return printed(table.pivot_table("value", index, "metric", sort=False))
 
     def verdict(self) -> str:
         """For each task, the methods from best to worst, as a Markdown list."""

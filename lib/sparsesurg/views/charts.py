@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sparsesurg.views.theme import BASELINE, GREY, METHODS, canvas, colour, text
 
 DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"]
+FEW = 12  # points on a line, up to which each is marked
 TICK = {"symbol": "line-ns-open", "color": "#222222"}
 
 
@@ -41,19 +42,26 @@ def curves(
             other = {"color": BASELINE if METHODS.keys() & lines else "#444444"}
             other["dash"] = DASHES[index % len(DASHES)]
             line = {"color": METHODS[name]} if name in METHODS else other
-            figure.add_scatter(x=xs, y=ys, name=text(name), line=line, mode="lines")
+            mode = "lines" if len(ys) > FEW else "lines+markers"
+            figure.add_scatter(x=xs, y=ys, name=text(name), line=line, mode=mode)
     return figure if figure.data else None
 
 
 def heat(title: str, panels: Mapping[str, ArrayLike], x: str, y: str) -> go.Figure:
     """Matrices of values from 0 to 1, side by side."""
-    figure = canvas(title, 280, yaxis={"title": y, "autorange": "reversed", "nticks": 5})
+    figure = canvas(
+        title, 290, margin_t=70, yaxis={"title": y, "autorange": "reversed", "nticks": 5}
+    )
     for index, (name, values) in enumerate(panels.items()):
-        axis = f"x{index + 1}" if index else "x"
-        figure.add_heatmap(z=np.asarray(values, np.float32), xaxis=axis, coloraxis="coloraxis")
-        domain = [index / len(panels), (index + 0.93) / len(panels)]
-        figure.update_layout({axis.replace("x", "xaxis"): {"domain": domain}})
-        figure.layout[axis.replace("x", "xaxis")].title = f"{x}<br><b>{text(name)}</b>"
+        number, domain = index + 1 if index else "", np.add((0, 0.93), index) / len(panels)
+        figure.add_heatmap(
+            z=np.asarray(values, np.float32), xaxis=f"x{number}", coloraxis="coloraxis"
+        )
+        figure.update_layout({f"xaxis{number}": {"domain": domain.tolist(), "title": x}})
+        above = {"xref": "paper", "yref": "paper", "xanchor": "center", "yanchor": "bottom", "y": 1}
+        figure.add_annotation(
+            text=f"<b>{text(name)}</b>", x=domain.mean(), showarrow=False, **above
+        )
     return figure.update_layout(coloraxis={"colorscale": "Viridis", "cmin": 0, "cmax": 1})
 
 

@@ -19,12 +19,10 @@ def effort_chart(title: str, rows: pd.DataFrame, effort: str, score: str) -> go.
     figure, budgets = canvas(title, 400), rows.sort_values("amount").labels.unique().tolist()
     kinds = rows.method.where(rows.method.isin(METHODS), "baseline")
     taught = rows[(kinds == "ours") & (rows.task != "mask_fill")].groupby("amount").value.max()
-    guide = {
-        "line": {"color": METHODS["ours"], "width": 1},
-        "hoverinfo": "skip",
-        "showlegend": False,
-    }
-    figure.add_scatter(x=np.log1p(taught.index) + OFFSETS["ours"], y=taught, mode="lines", **guide)
+    guide = {"mode": "lines", "line": {"color": METHODS["ours"], "width": 1}, "showlegend": False}
+    figure.add_scatter(
+        x=np.log1p(taught.index) + OFFSETS["ours"], y=taught, hoverinfo="skip", **guide
+    )
     for kind, offset in OFFSETS.items():
         own, shade = rows[kinds == kind], METHODS.get(kind, BASELINE)
         spread = {"array": own.high - own.value, "arrayminus": own.value - own.low}

@@ -54,6 +54,15 @@ def glow(values: np.ndarray, like: np.ndarray) -> np.ndarray:
     return cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1].copy()
 
 
+def captioned(name: str, picture: np.ndarray) -> np.ndarray:
+    """A tile with a word of ours above it."""
+    tile = resize(picture, WIDTH * picture.shape[0] // picture.shape[1], WIDTH)
+    tile = np.pad(tile, ((22, 0), (0, 0), (0, 0)), constant_values=255)
+    return cv2.putText(
+        tile, name, (2, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (34,) * 3, 1, cv2.LINE_AA
+    )
+
+
 def gallery(
     title: str,
     rows: Mapping[str, Sequence[np.ndarray]],
@@ -83,6 +92,11 @@ def gallery(
         (figure.update_yaxes, list(rows), height + 4, len(rows)),
     ):
         ticks = (np.arange(len(names)) + 0.5) * step
-        update(tickvals=ticks.tolist(), ticktext=[text(name) for name in names], showgrid=False)
+        update(
+            tickvals=ticks.tolist(),
+            ticktext=[text(name) for name in names],
+            showgrid=False,
+            ticks="",
+        )
         update(constrain="domain", range=[0, count * step][:: 1 if names is columns else -1])
     return figure.update_layout(showlegend=bool(legend))

@@ -38,7 +38,8 @@ pre { font-size: 13px; line-height: 1.4; overflow-x: auto; padding: .6rem .8rem;
 blockquote { margin: 1rem 0; padding: .1rem 1rem; border-left: 4px solid #D55E00;
              background: #fdf5ef; }
 table { border-collapse: collapse; border: 0; font-size: 14px; margin: 1rem 0; }
-th, td { border: 0; border-bottom: 1px solid #e4e4e4; padding: .2rem .6rem; text-align: left; }
+th, td { border: 0; border-bottom: 1px solid #e4e4e4; padding: .2rem .6rem;
+         text-align: left !important; }
 .output { overflow-x: auto; } math[display=block] { margin: 1rem 0; }
 """
 
