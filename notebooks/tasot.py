@@ -20,6 +20,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -359,7 +360,8 @@ def align(points: Tensor, soft: Tensor, steps: int, strength: float = 1) -> Cut:
 # %% [markdown]
 # Started from $K$ equal parts, this stays near them: a short phase is never found. So we start with
 # two to three times too many clusters, and merge neighbours, each time the pair whose merging keeps
-# $S$ highest. Of several such starts, the one with the highest $S$ wins.
+# $S$ highest. Of several such starts, the one with the highest $S$ wins. With dozens of clusters,
+# as for steps, the first and easiest merges are made many at a time.
 
 
 # %%
@@ -369,28 +371,39 @@ def merge(soft: Tensor, k: int) -> Tensor:
 
 
 def likely_merges(soft: Tensor, support: Tensor) -> list[int]:
-    """The four neighbours whose merging loses the least evidence, with the cuts held still."""
+    """The neighbours, by how little evidence their merging loses with the cuts held still."""
     share = soft.mean((0, 1)) + 1e-6
     chance, earned = support + share.log(), soft * support
     joint = chance[..., :-1].logaddexp(chance[..., 1:]) - (share[:-1] + share[1:]).log()
     lost = earned[..., :-1] + earned[..., 1:] - (soft[..., :-1] + soft[..., 1:]) * joint
-    return lost.sum((0, 1)).argsort()[:4].tolist()
+    return lost.sum((0, 1)).argsort().tolist()
 
 
-def shrink(points: Tensor, first: int, last: int) -> Iterator[Cut]:
-    """The cut at each number of clusters, from `first` equal parts down to `last`."""
+def merge_many(cut: Cut, count: int) -> Tensor:
+    """Join the likeliest pairs that share no cluster."""
+    pairs = []
+    for k in likely_merges(cut.soft, cut.support):
+        pairs += [k] * all(abs(k - other) > 1 for other in pairs)
+    return reduce(merge, sorted(pairs[:count], reverse=True), cut.soft)
+
+
+def shrink(points: Tensor, first: int, careful: int, last: int) -> Iterator[Cut]:
+    """From `first` equal parts, the cut at each number of clusters from `careful` to `last`."""
     videos, bins, _ = points.shape
     soft = one_hot(torch.arange(bins) * first // bins, first).to(points).expand(videos, -1, -1)
-    yield (cut := align(points, align(points, soft, 4, strength=1 / 3).soft, 4))
-    for _ in range(first - last):
-        merges = torch.stack([merge(cut.soft, k) for k in likely_merges(cut.soft, cut.support)])
-        trials = align(points, merges, 1)
+    cut = align(points, align(points, soft, 4, strength=1 / 3).soft, 4)
+    while (surplus := cut.soft.shape[-1] - max(careful, 40)) > 0:
+        cut = align(points, merge_many(cut, 1 + surplus // 3), 3)
+    yield cut
+    while cut.soft.shape[-1] > last:
+        merges = [merge(cut.soft, k) for k in likely_merges(cut.soft, cut.support)[:4]]
+        trials = align(points, torch.stack(merges), 1)
         yield (cut := align(points, trials.soft[trials.score.argmax()], 3))
 
 
 def discover(points: Tensor, count: int) -> Cut:
     firsts = np.linspace(2 * count, 3 * count, starts).astype(int).tolist()
-    ends = (deque(shrink(points, first, count), maxlen=1)[0] for first in firsts)
+    ends = (deque(shrink(points, first, count + 8, count), maxlen=1)[0] for first in firsts)
     return max(ends, key=lambda cut: cut.score)
 
 
@@ -485,7 +498,7 @@ def estimate_count() -> int:
     model = Ordered((most_clusters + 1) // 2).to(run.device)
     points, best = model.look()[..., : model.width], {}
     for first in np.linspace(1.5 * most_clusters, 2 * most_clusters, starts).astype(int).tolist():
-        for soft, score, _ in shrink(points, first, 2):
+        for soft, score, _ in shrink(points, first, most_clusters, 2):
             held = torch.special.entr(soft.mean((0, 1))).sum()
             trial = (float(score) / points[..., 0].numel(), float(held))
             best[soft.shape[-1]] = max(trial, best.get(soft.shape[-1], trial))

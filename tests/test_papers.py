@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from imports import ROOT
 from notebooks import SCORED, files, read_run
 from PIL import Image
@@ -14,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 
 from sparsesurg.metrics.scoreboard import read_scores
 from sparsesurg.pipeline.cache import model_key
+from sparsesurg.pipeline.cells import run_cells
 from sparsesurg.study.captions import Caption, write_captions
 from sparsesurg.study.folder import open_study
 
@@ -123,6 +125,16 @@ def test_without_labels_a_paper_says_what_to_add(run, bare, tmp_path, name, cure
 def test_tasot_needs_no_labels(run, bare, tmp_path):
     run("tasot", study=bare, out=tmp_path, captioner="none", most_clusters=5)
     assert pd.read_csv(tmp_path / "predictions/phase/ours/new.csv").label.nunique() > 1
+
+
+def test_merging_many_clusters_at_a_time_still_finds_uneven_steps(phantom, encoder, tmp_path):
+    given = {"study": phantom, "out": tmp_path, "encoder": encoder, "image_size": 64, "beta": 1}
+    tasot = run_cells("tasot", given, until="def discover")
+    steps = torch.arange(20).repeat_interleave(torch.tensor([12, 40, 8, 20] * 5))
+    points = torch.randn(20, 16)[steps] + 0.5 * torch.randn(3, len(steps), 16)
+    cuts = list(tasot.shrink(points, 70, 24, 20))
+    assert [cut.soft.shape[-1] for cut in cuts] == list(range(40, 19, -1))
+    assert (cuts[-1].soft.argmax(-1) == steps).float().mean() > 0.95
 
 
 def test_tasot_ignores_useless_text_and_groups_its_scores(run, phantom, tmp_path):
