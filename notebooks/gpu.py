@@ -113,24 +113,21 @@ for task, (kernel, shapes) in KERNELS.items():
     for _ in range(3):
         inputs = [torch.rand(shape) for shape in shapes]
         found = kernel(*(x.to(card) for x in inputs))
-    compare(
-        task, found, transport(*inputs, **SOLVER) if task == "transport" else kernel(*inputs), 0.01
-    )
+    expected = transport(*inputs, **SOLVER) if task == "transport" else kernel(*inputs)
+    compare(task, found, expected, 0.01)
 
 
 def fit(network: nn.Module, batches: Tensor) -> Tensor:
     def draw(done: float) -> list[Tensor]:
         return [batches[round(done * len(batches))]]
 
-    return torch.tensor(
-        descend(network, draw, lambda x: mse_loss(network(x), x), len(batches), 0.03, "")
-    )
+    losses = descend(network, draw, lambda x: mse_loss(network(x), x), len(batches), 0.03, "")
+    return torch.tensor(losses)
 
 
 small, batches = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), torch.randn(20, 16, 8)
-compare(
-    "a training loop", fit(deepcopy(small).to(card), batches.to(card)), fit(small, batches), 0.01
-)
+found = fit(deepcopy(small).to(card), batches.to(card))
+compare("a training loop", found, fit(small, batches), 0.01)
 
 # %% [markdown]
 # ## The papers' architectures
@@ -169,12 +166,8 @@ def architectures() -> Iterator[tuple[str, nn.Module, tuple[int, ...], Callable]
         yield name, Encoder(untrained(name), side), (128, side, side, 3), last
     yield "MS-TCN", MSTCN(2048, 7, 64, 10, 2, False), (1, 7200, 2048), last
     yield "SAHC", SAHC(2048, 7, 64, 10), (1, 7200, 2048), last
-    yield (
-        "the 3D CNN",
-        ClipCNN(768, 7, 256, 0),
-        (8, 29, 768, 14, 14),
-        lambda n, x: torch.cat(n(x.unbind())),
-    )
+    cnn = ClipCNN(768, 7, 256, 0)
+    yield "the 3D CNN", cnn, (8, 29, 768, 14, 14), lambda n, x: torch.cat(n(x.unbind()))
     yield "FPN", FPN(untrained("resnet18"), 13, 128), (16, 3, 384, 384), nn.Module.__call__
     yield "our detailer", Detailer(untrained("resnet18"), 13), (12, 3, 96, 96), nn.Module.__call__
     yield "RAFT", Raft(stored(raft_large())), (8, 3, 384, 384), lambda n, x: n(x, x.roll(3, -1))
@@ -216,9 +209,8 @@ LOOPS = {
 def paper(notebook: str, name: str, **settings: object) -> object:
     given = {"study": study, "out": scratch / notebook / name, "device": device} | settings
     given |= {"predict_all": False} if notebook in ("active_masks", "surgmint") else {}
-    return run_cells(
-        notebook, resolve(notebook, sizes, Path(params) if params else None, given)
-    ).run
+    resolved = resolve(notebook, sizes, Path(params) if params else None, given)
+    return run_cells(notebook, resolved).run
 
 
 for notebook, laps in () if "loops" in skipped else LOOPS.items():
@@ -230,13 +222,10 @@ for notebook, laps in () if "loops" in skipped else LOOPS.items():
             race.note(f"{notebook}, {lap}", method, seconds=one.steps[lap])
         race.judge(f"{notebook}, {lap}", "eager PyTorch", 2)
     again = paper(notebook, "cpu", device="cpu", checkpoint=fast.out)
-    both = pd.merge(
-        *(one.scores.headline() for one in (fast, again)), on=["task", "method", "metric"]
-    )
-    if len(both):
-        race.note(
-            notebook, "ours", "the CPU", gap=(both.value_x - both.value_y).abs().max(), allowed=0.03
-        )
+    scores = (one.scores.headline().query("task != 'phase_fill'") for one in (fast, again))
+    both = pd.merge(*scores, on=["task", "method", "metric"])  # a checkpoint fills fewer videos
+    if len(gaps := (both.value_x - both.value_y).abs()):
+        race.note(notebook, "ours", "the CPU", gap=gaps.max(), allowed=0.03)
 
 # %% [markdown]
 # ## From video to features
@@ -256,22 +245,17 @@ def together(store: Features, wanted: dict) -> None:
 if "features" not in skipped:
     task, source = "480p to features", max(run.study.videos, key=lambda video: len(video.frames))
     video = footage(scratch / "long" / "a.mp4", source, 480, 1200 * scale)
-    store, frames = (
-        Features(open_study(video.path.parent), encoder, image_size, card),
-        video.sample(1),
-    )
-    chunks = race.time(
-        task, "decoder", lambda: [c[2] for c in store.chunks({video: frames.tolist()})]
-    )
+    store = Features(open_study(video.path.parent), encoder, image_size, card)
+    wanted = {video: video.sample(1).tolist()}
+    chunks = race.time(task, "decoder", lambda: [chunk[2] for chunk in store.chunks(wanted)])
     race.time(task, "encoder", lambda: [encode(store.network, c, card)["frames"] for c in chunks])
-    race.time(task, "ours", partial(together, store, {video: frames}))
+    race.time(task, "ours", partial(together, store, {video: video.sample(1)}))
     race.judge(task, max("decoder", "encoder", key=partial(race.seconds, task)), round(1 / 1.15, 2))
     with eager():
         on_cpu = encode(deepcopy(store.network).cpu(), chunks[0], torch.device("cpu"))["frames"]
-    cosines = torch.cosine_similarity(
-        encode(store.network, chunks[0], card)["frames"].cpu(), on_cpu
-    )
-    race.note(task, "ours", "the CPU", gap=1 - cosines.min(), allowed=1e-3)
+    on_card = encode(store.network, chunks[0], card)["frames"].cpu()
+    gap = 1 - torch.cosine_similarity(on_card, on_cpu).min()
+    race.note(task, "ours", "the CPU", gap=gap, allowed=1e-3)
 
 # %% [markdown]
 # ## The answer

@@ -607,7 +607,7 @@ def viewer(video: Video) -> object:
 results, tested = {}, [video for video in filled if video in scored and video.patient not in met]
 viewed = sorted(tested or filled, key=lambda video: -len(masks[video]))[:1]
 by_patient = sorted(filled if predict_all else tested, key=lambda video: video.patient)
-for video in progress(by_patient, "fill videos", hidden=not filled):
+for video in progress(by_patient, "fill videos", hidden=not by_patient):
     specialist(video.patient)
     if video in tested:
         score_fill(video)

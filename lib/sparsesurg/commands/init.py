@@ -8,16 +8,8 @@ from sparsesurg import defaults
 from sparsesurg.errors import InputError
 
 CONTENTS = (
-    *(
-        "notebooks",
-        "profiles",
-        "docs",
-        "params.yaml",
-        "experiments.yaml",
-        "spatial.yaml",
-        "dvc.yaml",
-        "data.dvc",
-    ),
+    *("notebooks", "profiles", "docs", "dvc.yaml", "data.dvc"),
+    *("params.yaml", "experiments.yaml", "spatial.yaml"),
     *("state/README.md", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore"),
 )
 

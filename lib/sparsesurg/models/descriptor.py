@@ -11,6 +11,7 @@ from sparsesurg.kernels.parts import refine_centres
 
 V = TypeVar("V")
 WORDS = 256
+CHUNK = 128  # frames at once, which bounds the memory
 SAMPLE = 30_000  # parts from which the visual words are learned
 
 
@@ -73,8 +74,7 @@ class Descriptor(nn.Module):
         self, read: Callable[[V], tuple[Tensor, Tensor]], videos: Sequence[V], bins: int
     ) -> None:
         """Learn the words by k-means, then the principal axes of the videos cut into `bins`."""
-        parts = (_centred(read(video)[1]).flatten(0, 1) for video in videos)
-        sample = torch.cat([p[torch.randperm(len(p))[: SAMPLE // len(videos)]] for p in parts])
+        sample = torch.cat([_some(read(video)[1], SAMPLE // len(videos)) for video in videos])
         self.words = refine_centres(sample, sample[torch.randint(len(sample), (WORDS,))], steps=10)
         coarse = torch.cat([rebin(self._long(*read(video)), bins) for video in videos])
         self.axes = principal_axes(coarse, self.width)
@@ -84,11 +84,18 @@ class Descriptor(nn.Module):
         return self._long(frames, parts) @ self.axes
 
     def _long(self, frames: Tensor, parts: Tensor) -> Tensor:
-        likeness = _centred(parts) @ self.words.T  # (T, P, words)
-        best, share = likeness.amax(1), (20 * likeness).softmax(-1).mean(1).sqrt()
-        joined = normalize(standardise(torch.cat([frames, best, share], 1)), dim=1)
+        centre = parts.mT.mean((0, 1))
+        words = torch.cat([self._count(own.mT - centre) for own in parts.split(CHUNK)])
+        joined = normalize(standardise(torch.cat([frames, words], 1)), dim=1)
         return joined - joined.mean(0)
 
+    def _count(self, parts: Tensor) -> Tensor:
+        """For (T, P, D) parts: each word's best likeness in a frame, and its share of the frame."""
+        likeness = normalize(parts, dim=-1) @ self.words.T
+        return torch.cat([likeness.amax(1), (20 * likeness).softmax(-1).mean(1).sqrt()], 1)
 
-def _centred(parts: Tensor) -> Tensor:
-    return normalize(parts.mT - parts.mean((0, 2)), dim=-1)
+
+def _some(parts: Tensor, count: int) -> Tensor:
+    """(count, D): a video's parts at random, centred and of unit length."""
+    every = parts.mT.flatten(0, 1)
+    return normalize(every[torch.randperm(len(every))[:count]] - every.mean(0))
