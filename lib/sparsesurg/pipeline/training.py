@@ -48,14 +48,15 @@ def descend(
         (value := loss(*inputs)).backward()
         return value.detach()
 
-    device, losses, shares = weights[0].device, [], (n / steps for n in range(steps))
-    step = replayed(learn, device) if regular else learn
-    for inputs in progress(prefetched(batch, shares, device), title, steps, hidden=steps < 100):
+    device, shares = weights[0].device, (n / steps for n in range(steps))
+    losses = torch.zeros(steps, device=device)  # a small tensor for each would fragment the heap
+    step, batches = replayed(learn, device) if regular else learn, prefetched(batch, shares, device)
+    for number, inputs in enumerate(progress(batches, title, steps, hidden=steps < 100)):
         forget_gradients(optimiser, device)
-        losses.append(step(*inputs))
+        losses[number] = step(*inputs)
         nn.utils.clip_grad_norm_(weights, 1, foreach=True)
         optimiser.step()
         schedule.step()
     optimiser.zero_grad()
     network.eval()
-    return torch.stack(losses).tolist()
+    return losses.tolist()
