@@ -13,7 +13,7 @@
 # the plain way to do the same job, and their outputs are compared. The plain ways stand in the
 # cells below. Ours are the papers' own notebooks and kernels, run in this process.
 #
-# Expect about ten minutes on two CPU cores, with nothing else running. `make bench` runs it.
+# Expect five to ten minutes on two CPU cores, with nothing else running. `make bench` runs it.
 
 # %%
 import os

@@ -7,6 +7,7 @@ class TimelineEditor extends Player {
     super(model, el);
     [this.top, this.phases, this.tools] = [0, 1, 2].map(() => make("div", { className: "bar" }));
     this.readout = make("span");
+    this.drawn = []; // what each track shows
     this.actions = make("span", { className: "bar" });
     this.top.append(this.chooser, this.readout, this.actions);
     this.tracks = make("div", { className: "tracks" });
@@ -49,6 +50,7 @@ class TimelineEditor extends Player {
       const to = (event) => Math.max(least, Math.min(most, Math.round(under(event))));
       node.setPointerCapture(down.pointerId);
       this.dragging = true;
+      if (start) this.drawn = []; // the grip leaves its place, and may be refused another
       node.onpointermove = (event) => {
         if (start) down.target.style.left = `${(100 * to(event)) / this.scene.length}%`;
         this.go(start ? to(event) : Math.floor(under(event)));
@@ -64,6 +66,18 @@ class TimelineEditor extends Player {
       node.onpointermove(down);
     };
     return [make("span", { title: label }, label), node];
+  }
+
+  // A long video has thousands of blocks, so a track is built again only when it has changed.
+  redraw(index, label, className, shown, children) {
+    const now = JSON.stringify([this.scene.length, label, shown]);
+    if (this.drawn[index] === now) return;
+    this.drawn[index] = now;
+    this.track(label, className, children()).forEach((node, part) => {
+      const earlier = this.tracks.children[2 * index + part];
+      if (earlier) earlier.replaceWith(node);
+      else this.tracks.append(node);
+    });
   }
 
   draw() {
@@ -93,11 +107,10 @@ class TimelineEditor extends Player {
         .map(([start, end, value]) =>
           this.placed("block", start, { end, background: value ? this.colour(tool) : "#d8d8d8" }),
         );
-    this.tracks.replaceChildren(
-      ...this.track("clicks", "clicks", [...hints, ...pins]),
-      ...this.track(blocks.length ? `timeline (${origin})` : "timeline", "", [...blocks, ...grips]),
-      ...presence.flatMap((runs, tool) => this.track(tools[tool], "thin", seen(runs, tool))),
-    );
+    const title = blocks.length ? `timeline (${origin})` : "timeline";
+    this.redraw(0, "clicks", "clicks", [advice, clicks], () => [...hints, ...pins]);
+    this.redraw(1, title, "", timeline, () => [...blocks, ...grips]);
+    presence.forEach((runs, n) => this.redraw(2 + n, tools[n], "thin", runs, () => seen(runs, n)));
 
     const clicked = clicks.find(([place]) => place === this.scene.position)?.[1];
     this.phases.replaceChildren(

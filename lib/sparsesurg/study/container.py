@@ -1,5 +1,6 @@
 """One video file: when its frames are shown, and their pictures."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, islice
@@ -16,6 +17,7 @@ from sparsesurg.limits import LONGEST, measure
 INSTANT = 1e-3  # seconds; some containers round their time stamps to this
 REORDERED = 16  # the most frames by which a codec shows one out of its stored order
 LEAP = 24  # frames that a seek must spare to be worth it
+THREADS = "AUTO" if (os.cpu_count() or 1) > 2 else "SLICE"  # frame threads need cores to spare
 COLUMNS, KEY = ("timestamp", "flags"), 1  # of FFmpeg's index; a higher flag cuts the frame
 
 
@@ -108,7 +110,7 @@ class Container:
                 stream = container.streams.video[0]
                 if stream.codec_context is None:
                     raise InputError(f"FFmpeg has no decoder for {self.path}. Re-encode it.")
-                stream.codec_context.thread_type = "AUTO"
+                stream.codec_context.thread_type = THREADS
                 yield container, stream
         except av.FFmpegError as error:
             raise InputError(

@@ -154,7 +154,7 @@ def _tools(study: Study, table: Table) -> dict[str, str]:
     listed = {key(tool) for tool in study.declared["tools"].values()}
 
     def notes(column: str) -> bool:
-        cells = {cell.casefold() for cell in table.optional(column, str, "")} - {""}
+        cells = {cell.casefold() for cell in set(table.optional(column, str, ""))} - {""}
         return bool(cells) and all(c not in TRUTH and c[0].isalpha() for c in cells)
 
     return {
@@ -237,9 +237,8 @@ def _with_its_times(table: Table, video: Video) -> Iterator[None]:
 
 def _join(table: Table, video: Video, values: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """For each frame, the row of `values` that is in force at its time."""
-    joined = np.full((len(frames), values.shape[1]), UNLABELLED)
     if not table.rows:
-        return joined
+        return np.full((len(frames), values.shape[1]), UNLABELLED)
     intervals = {"start", "end"} <= table.header.keys()
     starts = _times(table, video, "start") if intervals else _moments(table, video)
     rows = np.argsort(starts, kind="stable")
@@ -261,8 +260,8 @@ def _join(table: Table, video: Video, values: np.ndarray, frames: np.ndarray) ->
     times = video.time_of(frames) + INSTANT
     latest = np.searchsorted(starts, times, side="right") - 1
     covered = (latest >= 0) & (times < np.append(ends, 0)[latest])
-    joined[covered] = values[latest[covered]]
-    return joined
+    padded = np.pad(values, ((0, 1), (0, 0)), constant_values=UNLABELLED)
+    return padded.take(np.where(covered, latest, -1), 0)
 
 
 def _ends(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
