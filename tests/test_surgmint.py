@@ -28,6 +28,7 @@ from sparsesurg.views.film import write_film
 def test_hidden_masks_change_only_the_scores_and_the_filling_is_exported(run, phantom, tmp_path):
     study = shutil.copytree(phantom, tmp_path / "study")
     settings = {"study": study, "learn": "mask_fill", "key_spacing": 30}
+    settings["films"] = 0  # x264 can write the same pictures as different bytes
     notebook = run("surgmint", out=tmp_path / "first", **settings)
     for masks in notebook.masks.values():
         for frame in masks.keys() - thin(masks, 30):
