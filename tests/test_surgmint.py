@@ -1,5 +1,6 @@
 """The surgmint notebook: hidden masks, partly labelled studies, and exports."""
 
+import io
 import json
 import shutil
 
@@ -28,13 +29,16 @@ from sparsesurg.views.film import write_film
 def test_hidden_masks_change_only_the_scores_and_the_filling_is_exported(run, phantom, tmp_path):
     study = shutil.copytree(phantom, tmp_path / "study")
     settings = {"study": study, "learn": "mask_fill", "key_spacing": 30}
-    settings["films"] = 0  # x264 can write the same pictures as different bytes
     notebook = run("surgmint", out=tmp_path / "first", **settings)
     for masks in notebook.masks.values():
         for frame in masks.keys() - thin(masks, 30):
             Image.open(masks[frame]).rotate(180).save(masks[frame])
     run("surgmint", out=tmp_path / "second", **settings)
     first, second = (files(tmp_path / name) for name in ("first", "second"))
+    for own in (first, second):  # x264 can write the same pictures as different bytes
+        (film,) = (name for name in own if name.endswith(".mp4"))
+        with av.open(io.BytesIO(own[film])) as opened:
+            own[film] = [frame.to_ndarray().tobytes() for frame in opened.decode(video=0)]
     assert {name for name in first if first[name] != second[name]} == {
         *("scores.csv", "metrics.json", "headline.csv", "budgets.csv", "run.json")
     }
