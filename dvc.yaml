@@ -19,15 +19,15 @@ stages:
         - lib/sparsesurg/limits.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/weights.py
-        - lib/sparsesurg/pipeline/cache.py
-        - lib/sparsesurg/pipeline/cli.py
-        - lib/sparsesurg/pipeline/cluster.py
-        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/features/cache.py
+        - lib/sparsesurg/commands/cli.py
+        - lib/sparsesurg/commands/cluster.py
+        - lib/sparsesurg/speed/device.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/outputs.py
-        - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/progress.py
         - lib/sparsesurg/pipeline/run.py
-        - lib/sparsesurg/pipeline/runner.py
+        - lib/sparsesurg/commands/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/precision.py
@@ -85,29 +85,29 @@ stages:
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/transport.py
         - lib/sparsesurg/limits.py
-        - lib/sparsesurg/metrics/budgets.py
-        - lib/sparsesurg/metrics/clusters.py
+        - lib/sparsesurg/pipeline/budgets.py
+        - lib/sparsesurg/evaluation/clusters.py
         - lib/sparsesurg/metrics/matching.py
-        - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/pipeline/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
         - lib/sparsesurg/models/descriptor.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/text.py
         - lib/sparsesurg/models/weights.py
-        - lib/sparsesurg/pipeline/cache.py
+        - lib/sparsesurg/features/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
-        - lib/sparsesurg/pipeline/cli.py
-        - lib/sparsesurg/pipeline/cluster.py
-        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/commands/cli.py
+        - lib/sparsesurg/commands/cluster.py
+        - lib/sparsesurg/speed/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/links.py
         - lib/sparsesurg/pipeline/naming.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
-        - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/progress.py
         - lib/sparsesurg/pipeline/run.py
-        - lib/sparsesurg/pipeline/runner.py
+        - lib/sparsesurg/commands/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/precision.py
@@ -180,9 +180,9 @@ stages:
         - lib/sparsesurg/kernels/ordered.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/limits.py
-        - lib/sparsesurg/metrics/budgets.py
+        - lib/sparsesurg/pipeline/budgets.py
         - lib/sparsesurg/metrics/relaxed.py
-        - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/pipeline/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
         - lib/sparsesurg/models/descriptor.py
         - lib/sparsesurg/models/encoder.py
@@ -190,19 +190,19 @@ stages:
         - lib/sparsesurg/models/sahc.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/models/workflow.py
-        - lib/sparsesurg/pipeline/cache.py
+        - lib/sparsesurg/features/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
-        - lib/sparsesurg/pipeline/cli.py
-        - lib/sparsesurg/pipeline/cluster.py
-        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/commands/cli.py
+        - lib/sparsesurg/commands/cluster.py
+        - lib/sparsesurg/speed/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/links.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
-        - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/progress.py
         - lib/sparsesurg/pipeline/run.py
-        - lib/sparsesurg/pipeline/runner.py
+        - lib/sparsesurg/commands/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/layers.py
@@ -212,7 +212,7 @@ stages:
         - lib/sparsesurg/study/border.py
         - lib/sparsesurg/study/captions.py
         - lib/sparsesurg/study/check.py
-        - lib/sparsesurg/study/clicks.py
+        - lib/sparsesurg/evaluation/clicks.py
         - lib/sparsesurg/study/container.py
         - lib/sparsesurg/study/exports.py
         - lib/sparsesurg/study/folder.py
@@ -274,11 +274,11 @@ stages:
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/kernels/pieces.py
         - lib/sparsesurg/limits.py
-        - lib/sparsesurg/metrics/budgets.py
+        - lib/sparsesurg/pipeline/budgets.py
         - lib/sparsesurg/metrics/masks.py
-        - lib/sparsesurg/metrics/paired.py
+        - lib/sparsesurg/evaluation/paired.py
         - lib/sparsesurg/metrics/ranking.py
-        - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/pipeline/scoreboard.py
         - lib/sparsesurg/models/clip_cnn.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/fovea.py
@@ -286,21 +286,21 @@ stages:
         - lib/sparsesurg/models/sam.py
         - lib/sparsesurg/models/tools.py
         - lib/sparsesurg/models/weights.py
-        - lib/sparsesurg/pipeline/cache.py
+        - lib/sparsesurg/features/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
-        - lib/sparsesurg/pipeline/cli.py
-        - lib/sparsesurg/pipeline/cluster.py
-        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/commands/cli.py
+        - lib/sparsesurg/commands/cluster.py
+        - lib/sparsesurg/speed/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
-        - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/progress.py
         - lib/sparsesurg/pipeline/resume.py
         - lib/sparsesurg/pipeline/run.py
-        - lib/sparsesurg/pipeline/runner.py
+        - lib/sparsesurg/commands/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/training.py
+        - lib/sparsesurg/methods/training.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/precision.py
         - lib/sparsesurg/speed/startup.py
@@ -370,11 +370,11 @@ stages:
         - lib/sparsesurg/kernels/warp.py
         - lib/sparsesurg/limits.py
         - lib/sparsesurg/metrics/anticipation.py
-        - lib/sparsesurg/metrics/budgets.py
+        - lib/sparsesurg/pipeline/budgets.py
         - lib/sparsesurg/metrics/detection.py
         - lib/sparsesurg/metrics/masks.py
         - lib/sparsesurg/metrics/ranking.py
-        - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/pipeline/scoreboard.py
         - lib/sparsesurg/metrics/timelines.py
         - lib/sparsesurg/models/descriptor.py
         - lib/sparsesurg/models/encoder.py
@@ -386,21 +386,21 @@ stages:
         - lib/sparsesurg/models/sam.py
         - lib/sparsesurg/models/weights.py
         - lib/sparsesurg/models/workflow.py
-        - lib/sparsesurg/pipeline/cache.py
+        - lib/sparsesurg/features/cache.py
         - lib/sparsesurg/pipeline/checkpoint.py
-        - lib/sparsesurg/pipeline/cli.py
-        - lib/sparsesurg/pipeline/cluster.py
-        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/commands/cli.py
+        - lib/sparsesurg/commands/cluster.py
+        - lib/sparsesurg/speed/device.py
         - lib/sparsesurg/pipeline/experiment.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/links.py
         - lib/sparsesurg/pipeline/outputs.py
         - lib/sparsesurg/pipeline/predictions.py
-        - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/progress.py
         - lib/sparsesurg/pipeline/run.py
-        - lib/sparsesurg/pipeline/runner.py
+        - lib/sparsesurg/commands/runner.py
         - lib/sparsesurg/pipeline/settings.py
-        - lib/sparsesurg/pipeline/training.py
+        - lib/sparsesurg/methods/training.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/layers.py
         - lib/sparsesurg/speed/precision.py
@@ -477,19 +477,19 @@ stages:
         - lib/sparsesurg/files.py
         - lib/sparsesurg/kernels/parts.py
         - lib/sparsesurg/limits.py
-        - lib/sparsesurg/metrics/budgets.py
-        - lib/sparsesurg/metrics/scoreboard.py
+        - lib/sparsesurg/pipeline/budgets.py
+        - lib/sparsesurg/pipeline/scoreboard.py
         - lib/sparsesurg/models/encoder.py
         - lib/sparsesurg/models/weights.py
-        - lib/sparsesurg/pipeline/cache.py
-        - lib/sparsesurg/pipeline/cli.py
-        - lib/sparsesurg/pipeline/cluster.py
-        - lib/sparsesurg/pipeline/device.py
+        - lib/sparsesurg/features/cache.py
+        - lib/sparsesurg/commands/cli.py
+        - lib/sparsesurg/commands/cluster.py
+        - lib/sparsesurg/speed/device.py
         - lib/sparsesurg/pipeline/features.py
         - lib/sparsesurg/pipeline/outputs.py
-        - lib/sparsesurg/pipeline/progress.py
+        - lib/sparsesurg/progress.py
         - lib/sparsesurg/pipeline/run.py
-        - lib/sparsesurg/pipeline/runner.py
+        - lib/sparsesurg/commands/runner.py
         - lib/sparsesurg/pipeline/settings.py
         - lib/sparsesurg/speed/gpu.py
         - lib/sparsesurg/speed/precision.py

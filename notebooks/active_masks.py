@@ -44,26 +44,26 @@ from torch.nn.functional import (
 from sparsesurg import defaults
 from sparsesurg.annotation.rounds import instructions, open_round, private_folder, read_rounds
 from sparsesurg.annotation.timings import FILE, compare_workflows, read_timings
+from sparsesurg.evaluation.paired import paired_difference
+from sparsesurg.features.cache import content_key, digest, video_key
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.pieces import elect, pieces, rim
+from sparsesurg.methods.training import descend
 from sparsesurg.metrics.masks import among, mask_scores
-from sparsesurg.metrics.paired import paired_difference
 from sparsesurg.metrics.ranking import frame_map
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.fovea import Fovea
 from sparsesurg.models.sam import Redrawer
 from sparsesurg.models.tools import Namer, Outliner
-from sparsesurg.pipeline.cache import content_key, digest, video_key
-from sparsesurg.pipeline.device import batch_for
 from sparsesurg.pipeline.experiment import Experiment
-from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.resume import resume, suspend
 from sparsesurg.pipeline.settings import Annotator, Count, Positive, Selection, Share, Weight, Whole
-from sparsesurg.pipeline.training import descend
+from sparsesurg.progress import progress
+from sparsesurg.speed.device import batch_for
 from sparsesurg.speed.gpu import prefetched
-from sparsesurg.speed.threads import side_by_side
+from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.clips import Clip, cut_clips
 from sparsesurg.study.labels import class_names, in_body
@@ -363,7 +363,7 @@ def active_learning(training: Sequence[Clip], plan: list[list[Clip]]) -> dict[st
             bound(learners[method].train, training, given[method], number)
             for method in methods[2 if resumed else 0 :]
         ]
-        list(side_by_side(call, jobs, len(jobs)))
+        list(thread_map(call, jobs, len(jobs)))
         if path and not resumed:
             suspend(path, pair)
         for learner in learners.values():
@@ -538,7 +538,7 @@ def look(model: "Ours", clip: Clip, at: np.ndarray) -> tuple[Tensor, Tensor, Ten
 def look_at(model: "Ours", chosen: Sequence[Frame]) -> tuple[Tensor, ...]:
     """The same, for frames that are sorted by clip and position."""
     groups = [(c, np.array([i for _, i in own])) for c, own in groupby(chosen, itemgetter(0))]
-    seen = side_by_side(lambda group: look(model, *group), groups)
+    seen = thread_map(lambda group: look(model, *group), groups)
     return tuple(map(torch.cat, zip(*seen, strict=True)))
 
 
@@ -929,7 +929,7 @@ predicted = list(frames if predict_all else held_out)
 results = defaultdict(list)  # (method, variant): (video, scores) for each frame or clip
 bought = defaultdict(list)  # the same, by budget
 every = [clip for video in predicted for clip in clips[video]]
-for methods, others in progress(side_by_side(predict, every), "predict clips", len(every)):
+for methods, others in progress(thread_map(predict, every), "predict clips", len(every)):
     for method, units in methods.items():
         results[method, ""] += units
     for budget, units in others.items():

@@ -42,24 +42,24 @@ from torch.nn.functional import conv1d, cosine_similarity, dropout, normalize, o
 from sparsesurg import defaults
 from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.timelines import TimelineEditor
+from sparsesurg.commands.cells import run_cells
 from sparsesurg.errors import InputError, suggestion
+from sparsesurg.evaluation.race import Race
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty
 from sparsesurg.kernels.transport import transport
 from sparsesurg.kernels.warp import blur
 from sparsesurg.metrics.masks import mask_scores
-from sparsesurg.metrics.scoreboard import RESAMPLES, Scoreboard
 from sparsesurg.metrics.timelines import timeline_scores
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.phantom.footage import footage
-from sparsesurg.pipeline.cells import run_cells
-from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.run import Run
+from sparsesurg.pipeline.scoreboard import RESAMPLES, Scoreboard
 from sparsesurg.pipeline.settings import Count, Positive
-from sparsesurg.speed.race import Race
-from sparsesurg.speed.threads import side_by_side
+from sparsesurg.speed.device import pick_device
+from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.masks import mask_files, mask_tools, read_mask
@@ -289,7 +289,7 @@ def overlap(a: Tensor, b: Tensor) -> Tensor:
 
 def our_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:
     refine = partial(dense_crf, **CRF, edge_weight=10, iterations=10)
-    return torch.cat(list(side_by_side(lambda frame: refine(*frame) > 0, clip)))
+    return torch.cat(list(thread_map(lambda frame: refine(*frame) > 0, clip)))
 
 
 def their_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:

@@ -19,10 +19,10 @@ import numpy as np
 import torch
 
 from sparsesurg import defaults
-from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.run import Run
 from sparsesurg.pipeline.settings import Count, Positive
+from sparsesurg.speed.device import pick_device
 from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.sampling import working_frames
 from sparsesurg.views.charts import heat

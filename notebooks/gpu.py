@@ -35,13 +35,17 @@ from torchvision.models.optical_flow import raft_large
 from torchvision.models.video import mvit_v1_b
 
 from sparsesurg import defaults
+from sparsesurg.commands.cells import run_cells
+from sparsesurg.commands.runner import resolve
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.race import Race, eager
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.markov import markov_posterior
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
 from sparsesurg.kernels.warp import flow_confidence
+from sparsesurg.methods.training import descend
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import Raft
@@ -51,15 +55,11 @@ from sparsesurg.models.mvit import VideoBackbone
 from sparsesurg.models.proposer import Proposer
 from sparsesurg.models.sahc import SAHC
 from sparsesurg.phantom.footage import footage
-from sparsesurg.pipeline.cells import run_cells
-from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features, encode
 from sparsesurg.pipeline.run import Run
-from sparsesurg.pipeline.runner import resolve
 from sparsesurg.pipeline.settings import Count, Positive
-from sparsesurg.pipeline.training import descend
+from sparsesurg.speed.device import pick_device
 from sparsesurg.speed.gpu import replayed
-from sparsesurg.speed.race import Race, eager
 from sparsesurg.study.folder import open_study
 from sparsesurg.views.charts import ratios
 from sparsesurg.views.theme import show

@@ -22,10 +22,10 @@ import pandas as pd
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
-from sparsesurg.metrics.budgets import read_budgets
-from sparsesurg.metrics.scoreboard import headline, read_scores
+from sparsesurg.pipeline.budgets import read_budgets
 from sparsesurg.pipeline.outputs import read_record, summary
 from sparsesurg.pipeline.run import Run
+from sparsesurg.pipeline.scoreboard import headline, read_scores
 from sparsesurg.views.charts import score_bars
 from sparsesurg.views.effort import effort_chart
 from sparsesurg.views.report import MARKDOWN, figure_html, literal, notebook_html, write_site

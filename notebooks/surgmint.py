@@ -39,6 +39,7 @@ from sparsesurg.kernels.discriminant import evidence, moments
 from sparsesurg.kernels.pieces import pieces
 from sparsesurg.kernels.regions import boxes_of, match_regions, paint_instances
 from sparsesurg.kernels.warp import blur, close_gaps, flow_confidence, warp
+from sparsesurg.methods.training import descend
 from sparsesurg.metrics.anticipation import anticipation_scores, countdowns
 from sparsesurg.metrics.detection import detection_map
 from sparsesurg.metrics.masks import mask_scores
@@ -53,10 +54,9 @@ from sparsesurg.models.sam import Tracker
 from sparsesurg.models.workflow import Workflow
 from sparsesurg.pipeline import links
 from sparsesurg.pipeline.experiment import Experiment
-from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, Positive, Weight, Whole
-from sparsesurg.pipeline.training import descend
-from sparsesurg.speed.threads import side_by_side, workers
+from sparsesurg.progress import progress
+from sparsesurg.speed.threads import thread_map, workers
 from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.coco import Coco, outlines
 from sparsesurg.study.crops import KeyFrame, crops
@@ -551,7 +551,7 @@ def fill_part(video: Video, targets: np.ndarray) -> dict[int, dict]:
 
 def fill_in(video: Video) -> None:
     coco, parts = Coco(legend.values()), np.array_split(video.frames, workers())
-    for exported in side_by_side(partial(fill_part, video), parts):
+    for exported in thread_map(partial(fill_part, video), parts):
         for frame, found in sorted(exported.items()):
             coco.add_outlines(f"{frame}.jpg", video.size, found)
     save(run.out / "exports" / "masks" / f"{video.name}.json", coco.text())
@@ -949,7 +949,7 @@ def predict(video: Video) -> dict[str, Tensor]:
     return {task: torch.cat([part[task] for part in parts]).cpu() for task in heads}
 
 
-read_whole = progress(side_by_side(predict, videos), "predict videos", len(videos)) if heads else []
+read_whole = progress(thread_map(predict, videos), "predict videos", len(videos)) if heads else []
 logits = dict(zip(videos, read_whole, strict=False))
 judged = {task: [video for video in labelled[task] if video in scored] for task in heads}
 run.lap("predict")
@@ -1070,9 +1070,9 @@ if judged.get("anticipation") and (taught := teachers["anticipation"]):
     every = 1 + sum(len(frames[video]) for video in taught) // 1000
     y = np.concatenate([np.nan_to_num(real[video][::every], nan=horizon) for video in taught])
     for variant, ahead in (("causal", 0), ("sees 7 s ahead", 7)):
-        x = np.concatenate(list(side_by_side(partial(class_tokens, ahead, every), taught)))
+        x = np.concatenate(list(thread_map(partial(class_tokens, ahead, every), taught)))
         linear, asked = Ridge(10).fit(x, y), judged["anticipation"]
-        tokens = zip(asked, side_by_side(partial(class_tokens, ahead, 1), asked), strict=True)
+        tokens = zip(asked, thread_map(partial(class_tokens, ahead, 1), asked), strict=True)
         score_waits(
             "linear", {v: linear.predict(own).clip(0, horizon) for v, own in tokens}, variant
         )

@@ -37,19 +37,19 @@ from sparsesurg import defaults
 from sparsesurg.captioning.features import text_features
 from sparsesurg.captioning.videos import caption_videos, pick_captioner
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.clusters import global_scores, matched, per_video_scores
 from sparsesurg.kernels.discriminant import evidence, moments, of_the_others
 from sparsesurg.kernels.markov import markov_posterior
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
-from sparsesurg.metrics.clusters import global_scores, matched, per_video_scores
 from sparsesurg.metrics.timelines import segments
 from sparsesurg.models.descriptor import Descriptor, principal_axes, rebin, standardise
 from sparsesurg.models.text import CLIP
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.links import write_suggestions
 from sparsesurg.pipeline.naming import Clusters, read_names, write_names
-from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, CountOrAuto, Positive, Several, Share, Weight, Whole
+from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import forget_gradients, replayed
 from sparsesurg.study.captions import write_captions
 from sparsesurg.study.folder import groups

@@ -32,6 +32,7 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR, StepLR
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.clicks import simulate_clicks
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
 from sparsesurg.kernels.discriminant import evidence, moments, of_the_others
 from sparsesurg.kernels.ordered import ordered_posterior
@@ -44,11 +45,10 @@ from sparsesurg.models.sahc import SAHC
 from sparsesurg.models.workflow import Workflow
 from sparsesurg.pipeline import links
 from sparsesurg.pipeline.experiment import Experiment
-from sparsesurg.pipeline.progress import progress
 from sparsesurg.pipeline.settings import Count, Positive, Several, Share, Temporal, Weight, Whole
+from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import forget_gradients, replayed
 from sparsesurg.study import labels
-from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.exports import export_timeline
 from sparsesurg.study.splits import Fold, with_validation
 from sparsesurg.study.video import Video

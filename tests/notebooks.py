@@ -2,7 +2,7 @@
 
 import json
 
-from sparsesurg.pipeline import cells
+from sparsesurg.commands import cells
 from sparsesurg.pipeline.settings import declared
 
 TINY = {

@@ -11,10 +11,10 @@ from safetensors.numpy import load_file
 from scipy.stats import bootstrap
 
 from sparsesurg.annotation.rounds import read_rounds
-from sparsesurg.metrics.paired import paired_difference
-from sparsesurg.metrics.scoreboard import read_scores
+from sparsesurg.commands.cli import main
+from sparsesurg.evaluation.paired import paired_difference
 from sparsesurg.models.fovea import Fovea
-from sparsesurg.pipeline.cli import main
+from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.video import Video
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from conftest import write_video
 
+from sparsesurg.commands import cluster
+from sparsesurg.commands.cluster import Cluster, Job
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline import cluster
-from sparsesurg.pipeline.cluster import Cluster, Job
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.settings import locate
 

@@ -14,8 +14,8 @@ from scipy.stats import ttest_ind
 from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.rounds import open_round, read_rounds
 from sparsesurg.annotation.timings import compare_workflows, read_timings
+from sparsesurg.commands.cli import main
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.cli import main
 from sparsesurg.study.runlength import from_brush, from_coco, from_runs, to_brush, to_coco, unpack
 
 VECTOR = np.array([[0, 1, 1, 0], [0, 0, 1, 0], [0, 0, 0, 0]], bool)

@@ -6,11 +6,11 @@ import torch
 from conftest import write_video
 
 from sparsesurg.errors import InputError
+from sparsesurg.features.cache import FeatureStore
 from sparsesurg.files import atomic
 from sparsesurg.pipeline import features as module
-from sparsesurg.pipeline.cache import Shelf
-from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features
+from sparsesurg.speed.device import pick_device
 
 FRAMES = np.arange(50)
 
@@ -40,7 +40,7 @@ def test_the_cache_is_keyed_by_content_and_settings(folder, encoder, fpn_encoder
 def test_an_interrupted_run_resumes_with_the_same_result(folder, encoder, tmp_path, monkeypatch):
     _, expected, _ = encode(folder, encoder)
     shutil.rmtree(tmp_path / "cache")
-    put = Shelf.put
+    put = FeatureStore.put
 
     def interrupted(shelf, frames, values):
         if frames[0] == module.CHUNK:
@@ -48,7 +48,7 @@ def test_an_interrupted_run_resumes_with_the_same_result(folder, encoder, tmp_pa
         put(shelf, frames, values)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Shelf, "put", interrupted)
+        patch.setattr(FeatureStore, "put", interrupted)
         encode(folder, encoder)
     count, resumed, _ = encode(folder, encoder)
     assert count == 50 - module.CHUNK

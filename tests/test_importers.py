@@ -14,8 +14,8 @@ from conftest import Trap, write_video
 from notebooks import files
 from PIL import Image
 
+from sparsesurg.commands.cli import main
 from sparsesurg.importers import cholec, sample
-from sparsesurg.pipeline.cli import main
 from sparsesurg.study import labels
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.masks import mask_files, read_mask

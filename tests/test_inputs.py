@@ -16,10 +16,10 @@ from conftest import Trap, write_video
 from notebooks import files, read_run
 
 from sparsesurg import limits
+from sparsesurg.commands.cli import main
 from sparsesurg.errors import InputError
 from sparsesurg.files import csv_text
 from sparsesurg.models.encoder import Encoder
-from sparsesurg.pipeline.cli import main
 from sparsesurg.pipeline.features import Features
 from sparsesurg.study import labels
 from sparsesurg.study.check import checked_study

@@ -10,8 +10,8 @@ from notebooks import read_run
 
 from sparsesurg.annotation.timelines import TimelineEditor
 from sparsesurg.errors import InputError
-from sparsesurg.metrics.budgets import read_budgets
 from sparsesurg.metrics.timelines import segments
+from sparsesurg.pipeline.budgets import read_budgets
 from sparsesurg.study.folder import open_study
 
 

@@ -9,8 +9,8 @@ from sparsesurg.metrics.anticipation import countdowns
 from sparsesurg.metrics.detection import detection_map
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.matching import legacy_f1
-from sparsesurg.metrics.scoreboard import Scoreboard
 from sparsesurg.metrics.timelines import segment_f1, segments, timeline_scores
+from sparsesurg.pipeline.scoreboard import Scoreboard
 from sparsesurg.study.video import Video
 
 

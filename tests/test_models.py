@@ -7,10 +7,10 @@ import torch
 from conftest import save_model
 from safetensors.torch import save_file
 
+from sparsesurg.evaluation.race import eager
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import load_flow
-from sparsesurg.speed.race import eager
 
 
 @pytest.fixture(autouse=True)

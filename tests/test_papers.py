@@ -13,9 +13,9 @@ from notebooks import SCORED, files, read_run
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from sparsesurg.metrics.scoreboard import read_scores
-from sparsesurg.pipeline.cache import model_key
-from sparsesurg.pipeline.cells import run_cells
+from sparsesurg.commands.cells import run_cells
+from sparsesurg.features.cache import model_key
+from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.captions import Caption, write_captions
 from sparsesurg.study.folder import open_study
 

@@ -9,9 +9,9 @@ import yaml
 from imports import LIB, ROOT, imported, needed
 from papermill import inspect_notebook
 
+from sparsesurg.commands.runner import settings_in
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.outputs import claim
-from sparsesurg.pipeline.runner import settings_in
 from sparsesurg.pipeline.settings import checked, declared
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.py"))
@@ -38,7 +38,7 @@ def test_every_paper_takes_the_common_parameters(name):
 def test_a_stage_depends_on_exactly_what_it_imports(name):
     files = needed(
         ROOT / "notebooks" / f"{name}.py",
-        *(LIB / "sparsesurg" / f for f in ("pipeline/cli.py", "commands/run.py")),
+        *(LIB / "sparsesurg" / f for f in ("commands/cli.py", "commands/run.py")),
     )
     listed = {dep for dep in STAGES[name]["do"]["deps"] if dep.endswith(".py")}
     assert listed == {str(path.relative_to(ROOT)) for path in files}

@@ -9,14 +9,14 @@ import torch
 from conftest import write_video
 from torch import nn
 
-from sparsesurg.metrics.scoreboard import read_scores
+from sparsesurg.commands.cells import run_cells
+from sparsesurg.evaluation.race import Race, eager
 from sparsesurg.models.descriptor import standardise
 from sparsesurg.models.mstcn import MSTCN, Conv
 from sparsesurg.phantom.footage import footage
-from sparsesurg.pipeline.cells import run_cells
+from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.speed.layers import half_dropout, quickened
-from sparsesurg.speed.race import Race, eager
-from sparsesurg.speed.threads import side_by_side
+from sparsesurg.speed.threads import thread_map
 from sparsesurg.study import container
 from sparsesurg.study.folder import open_study
 
@@ -74,9 +74,9 @@ def test_standardising_distinct_rows_is_standardising_them_all():
 
 def test_side_by_side_keeps_the_order_the_cores_and_the_faults():
     cores, meeting = torch.get_num_threads(), threading.Barrier(2, timeout=60)
-    assert list(side_by_side(lambda n: (meeting.wait(), n)[1], range(8), 2)) == list(range(8))
+    assert list(thread_map(lambda n: (meeting.wait(), n)[1], range(8), 2)) == list(range(8))
     with pytest.raises(ZeroDivisionError):
-        list(side_by_side(lambda n: 1 / n, [1, 0, 2]))
+        list(thread_map(lambda n: 1 / n, [1, 0, 2]))
     assert torch.get_num_threads() == cores
 
 
@@ -117,7 +117,7 @@ def test_a_race_names_outputs_that_disagree():
 def test_the_timing_notebooks_compare_like_with_like(
     phantom, encoder, tmp_path, monkeypatch, name, settings, rows
 ):
-    monkeypatch.setattr("sparsesurg.speed.race.ENOUGH", 1e-9)
+    monkeypatch.setattr("sparsesurg.evaluation.race.ENOUGH", 1e-9)
     run_cells(
         name, {"study": phantom, "out": tmp_path, "encoder": encoder, "image_size": 64} | settings
     )

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.clicks import simulate_clicks
 from sparsesurg.study.captions import Caption, caption_at, read_captions
 from sparsesurg.study.check import checked_study
-from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.clips import cut_clips
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.instances import read_instances

@@ -18,7 +18,7 @@ from sparsesurg.errors import InputError
 from sparsesurg.kernels.warp import blur
 from sparsesurg.metrics.detection import detection_map
 from sparsesurg.metrics.masks import mask_scores
-from sparsesurg.metrics.scoreboard import Scoreboard, read_scores
+from sparsesurg.pipeline.scoreboard import Scoreboard, read_scores
 from sparsesurg.study.coco import Coco
 from sparsesurg.study.keyframes import thin
 from sparsesurg.study.runlength import from_coco, to_coco

@@ -1,8 +1,8 @@
 import pytest
 
+from sparsesurg.commands import sweep as module
 from sparsesurg.errors import InputError
-from sparsesurg.metrics.scoreboard import Scoreboard
-from sparsesurg.pipeline import sweep as module
+from sparsesurg.pipeline.scoreboard import Scoreboard
 
 
 @pytest.fixture

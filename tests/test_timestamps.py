@@ -11,12 +11,12 @@ import torch
 from notebooks import files, read_run
 
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.clicks import simulate_clicks
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.metrics.relaxed import relaxed_scores
 from sparsesurg.metrics.timelines import confusion, segments
 from sparsesurg.models.sahc import SAHC
 from sparsesurg.study import labels
-from sparsesurg.study.clicks import simulate_clicks
 from sparsesurg.study.exports import chapters
 from sparsesurg.study.folder import open_study
 

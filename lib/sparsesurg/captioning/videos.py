@@ -13,10 +13,10 @@ from sparsesurg.captioning.local import QUESTION, SLOTS, Generator, PhrasePicker
 from sparsesurg.captioning.remote import Gemini, OpenAI
 from sparsesurg.captioning.window import PROMPT, Captioner, NoReply, Window, read_reply
 from sparsesurg.errors import InputError, suggestion
+from sparsesurg.features.cache import digest, model_key, video_key
 from sparsesurg.files import atomic
 from sparsesurg.models.text import CLIP
-from sparsesurg.pipeline.cache import digest, model_key, video_key
-from sparsesurg.pipeline.progress import progress
+from sparsesurg.progress import progress
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.captions import WINDOW, Caption, read_captions
 from sparsesurg.study.folder import Study

@@ -1,1 +1,1 @@
-"""What each subcommand does. The command line imports only the one that is asked for."""
+"""The command line, the runner, sweeps and the cluster."""

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from sparsesurg.pipeline.cluster import Cluster
-from sparsesurg.pipeline.sweep import sweep
+from sparsesurg.commands.cluster import Cluster
+from sparsesurg.commands.sweep import sweep
 
 
 def main(options: Namespace) -> None:

@@ -4,9 +4,9 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from sparsesurg.pipeline.cluster import Cluster
+from sparsesurg.commands.cluster import Cluster
+from sparsesurg.commands.runner import execute, resolve
 from sparsesurg.pipeline.outputs import claim, summary
-from sparsesurg.pipeline.runner import execute, resolve
 from sparsesurg.pipeline.settings import assignments
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 
 
 def countdowns(labels: np.ndarray, times: np.ndarray, classes: int, horizon: float) -> np.ndarray:

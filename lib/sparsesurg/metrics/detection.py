@@ -8,7 +8,7 @@ from torchvision.ops import box_iou
 
 from sparsesurg.kernels.regions import mask_iou
 from sparsesurg.metrics.ranking import mean_ap
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 
 Boxes = tuple[Tensor, Tensor]  # (n, 4) corners or (n, H, W) masks, with (n, C) labels or chances
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 import cv2
 import numpy as np
 
-from sparsesurg.metrics.scoreboard import Scores
-from sparsesurg.study.masks import IGNORE
+from sparsesurg.metrics.scores import Scores
 
+IGNORE = 255  # the mask id of a pixel that nobody annotated
 OVERLAPS = {"corloc": 0.5, "corloc@0.1": 0.1, "corloc@0.3": 0.3, "corloc@0.7": 0.7}
 
 

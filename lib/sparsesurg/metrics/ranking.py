@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 
 
 def mean_ap(per_class: dict[str, float], metric: str = "map") -> Scores:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 from sparsesurg.metrics.timelines import segments
 
 TOLERANCE = 10  # seconds

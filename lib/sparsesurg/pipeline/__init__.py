@@ -1,1 +1,1 @@
-"""The runner, the cache and the command line."""
+"""One run: its settings, features, checkpoint and outputs."""

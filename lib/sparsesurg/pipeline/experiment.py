@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sparsesurg.files import csv_text, save
-from sparsesurg.metrics import budgets
-from sparsesurg.metrics.scoreboard import Scoreboard
+from sparsesurg.pipeline import budgets
 from sparsesurg.pipeline.checkpoint import Checkpoint
-from sparsesurg.pipeline.device import pick_device
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.predictions import Predictions
 from sparsesurg.pipeline.run import Run
+from sparsesurg.pipeline.scoreboard import Scoreboard
+from sparsesurg.speed.device import pick_device
 from sparsesurg.speed.gpu import send
 from sparsesurg.study.splits import Fold, folds
 from sparsesurg.study.video import Video

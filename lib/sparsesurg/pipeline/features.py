@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from sparsesurg.errors import InputError
+from sparsesurg.features.cache import FeatureStore, digest, model_key, video_key
 from sparsesurg.kernels.parts import frame_parts
 from sparsesurg.models.encoder import Encoder
-from sparsesurg.pipeline.cache import Shelf, digest, model_key, video_key
-from sparsesurg.pipeline.device import batch_for
-from sparsesurg.pipeline.progress import progress
+from sparsesurg.progress import progress
+from sparsesurg.speed.device import batch_for
 from sparsesurg.speed.gpu import send
-from sparsesurg.speed.threads import side_by_side
+from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
 from sparsesurg.study.vectors import read_vectors
@@ -39,7 +39,7 @@ class Features:
     size: int
     device: torch.device
     exported: str = ""  # the OUT of a `features` run, read before anything is computed
-    _shelves: dict[tuple[Video, str], Shelf] = field(default_factory=dict, init=False)
+    _shelves: dict[tuple[Video, str], FeatureStore] = field(default_factory=dict, init=False)
 
     @cached_property
     def identity(self) -> str:
@@ -65,9 +65,7 @@ class Features:
             network = None if kinds == ("pixels",) else self.network
             with progress(None, "encode frames", total, hidden=total <= CHUNK) as bar:
                 # This thread decodes, while others encode and write.
-                for count in side_by_side(
-                    partial(self._store, network, kinds), self.chunks(missing)
-                ):
+                for count in thread_map(partial(self._store, network, kinds), self.chunks(missing)):
                     bar.update(count)
         return total
 
@@ -129,12 +127,14 @@ class Features:
                 self._shelf(video, kind).put(frames, values[kind].cpu().numpy())
         return len(frames)
 
-    def _shelf(self, video: Video, kind: str) -> Shelf:
+    def _shelf(self, video: Video, kind: str) -> FeatureStore:
         if (video, kind) not in self._shelves:
             model = None if kind == "pixels" else self.identity
             key = digest(VERSION, video_key(video), model, self.size)
             elsewhere = Path(self.exported) if self.exported else None
-            self._shelves.setdefault((video, kind), Shelf(Path("features", key, kind), elsewhere))
+            self._shelves.setdefault(
+                (video, kind), FeatureStore(Path("features", key, kind), elsewhere)
+            )
         return self._shelves[video, kind]
 
 

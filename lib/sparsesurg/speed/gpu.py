@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from sparsesurg.speed.threads import A, B, side_by_side
+from sparsesurg.speed.threads import A, B, thread_map
 
 EAGER = "SPARSESURG_EAGER"
 
@@ -30,7 +30,7 @@ def prefetched(
     load: Callable[[A], B], items: Iterable[A], device: torch.device, threads: int = 1
 ) -> Iterator[B]:
     """`map`, which on a GPU runs ahead of the work on its results. One thread loads in order."""
-    return side_by_side(load, items, threads) if tuned(device) else map(load, items)
+    return thread_map(load, items, threads) if tuned(device) else map(load, items)
 
 
 def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:

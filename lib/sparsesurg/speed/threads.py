@@ -13,11 +13,11 @@ MOST = 8  # workers; more would wait for Python's lock
 
 
 def workers() -> int:
-    """How many items `side_by_side` works on at once."""
+    """How many items `thread_map` works on at once."""
     return min(torch.get_num_threads(), MOST)
 
 
-def side_by_side(work: Callable[[A], B], items: Iterable[A], count: int = 0) -> Iterator[B]:
+def thread_map(work: Callable[[A], B], items: Iterable[A], count: int = 0) -> Iterator[B]:
     """`map`, in `count` threads that share out torch's cores and run a little ahead.
 
     Small tensors keep two cores busy far better this way than by splitting each operation.

@@ -7,12 +7,11 @@ import numpy as np
 from PIL import Image
 
 from sparsesurg.errors import InputError
+from sparsesurg.metrics.masks import IGNORE
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
 from sparsesurg.study.tables import key
 from sparsesurg.study.video import Video, numbered, opened_image
-
-IGNORE = 255
 
 
 def mask_classes(study: Study) -> dict[int, str]:

@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     command("check", "say what a study holds and what is wrong with it").add_argument("study")
 
-    bring = command("import", "add a data set, or corrected masks, to a study", "bring")
+    bring = command("import", "add a data set, or corrected masks, to a study", "import_data")
     bring.add_argument("format", type=str.lower, choices=DATA_SETS + CORRECTIONS)
     bring.add_argument("source", type=Path, help="the data set's folder, or the exported file")
     bring.add_argument("study", help="the study folder")

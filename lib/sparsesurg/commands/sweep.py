@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
+from sparsesurg.commands.cluster import Cluster
+from sparsesurg.commands.runner import execute, resolve
 from sparsesurg.errors import InputError
+from sparsesurg.features.cache import content_key, digest
 from sparsesurg.files import csv_text, save
-from sparsesurg.metrics.scoreboard import headline, read_scores
-from sparsesurg.pipeline.cache import content_key, digest
-from sparsesurg.pipeline.cluster import Cluster
-from sparsesurg.pipeline.runner import execute, resolve
+from sparsesurg.pipeline.scoreboard import headline, read_scores
 from sparsesurg.pipeline.settings import locate
 from sparsesurg.study.tables import read_text
 

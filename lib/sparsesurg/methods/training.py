@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sparsesurg.pipeline.progress import progress
+from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import forget_gradients, prefetched, replayed
 
 

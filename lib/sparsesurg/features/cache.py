@@ -46,7 +46,7 @@ def model_key(name: str) -> str:
     return content_key([path for path in visible(folder) if path.is_file()]) if folder else name
 
 
-class Shelf:
+class FeatureStore:
     """One array per frame of one video, kept in chunks on disk and read as needed."""
 
     def __init__(self, name: Path, elsewhere: Path | None = None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sparsesurg.metrics.matching import legacy_f1, match
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 from sparsesurg.metrics.timelines import timeline_scores
 from sparsesurg.study.video import Video
 

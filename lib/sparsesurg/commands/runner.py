@@ -15,8 +15,8 @@ from jupyter_client.manager import AsyncKernelManager
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.outputs import claim
-from sparsesurg.pipeline.progress import BATCH
 from sparsesurg.pipeline.settings import checked, declared, locate
+from sparsesurg.progress import BATCH
 
 
 class LocalKernel(AsyncKernelManager):

@@ -16,7 +16,7 @@ import pandas as pd
 import psutil
 import torch
 
-from sparsesurg.metrics.scoreboard import COLUMNS
+from sparsesurg.pipeline.scoreboard import COLUMNS
 from sparsesurg.speed.gpu import EAGER
 
 ENOUGH = 2.0  # seconds for which quick work is repeated

@@ -163,8 +163,8 @@ def _gpus() -> list[str]:
 def _encode(
     share: slice, folder: str, encoder: str, size: int, rate: float, device: str, exported: str
 ) -> None:
-    from sparsesurg.pipeline.device import pick_device
     from sparsesurg.pipeline.features import Features
+    from sparsesurg.speed.device import pick_device
     from sparsesurg.study.check import checked_study
     from sparsesurg.study.sampling import working_frames
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import bootstrap
 
-from sparsesurg.metrics.scoreboard import Scores
+from sparsesurg.metrics.scores import Scores
 from sparsesurg.study.video import Video
 
 Units = Sequence[tuple[Video, Scores]]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from sparsesurg.metrics.scoreboard import HEADLINE, Scoreboard, Scores, printed
+from sparsesurg.metrics.scores import Scores
+from sparsesurg.pipeline.scoreboard import HEADLINE, Scoreboard, printed
 from sparsesurg.study.video import Video
 
 FILE = "budgets.csv"

@@ -1,0 +1,1 @@
+"""For each task: baselines, scores and annotation budgets."""

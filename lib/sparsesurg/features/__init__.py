@@ -1,0 +1,1 @@
+"""What is computed once for each frame, and the cache that keeps it."""

@@ -1,0 +1,1 @@
+"""Using a trained model on new recordings, with no notebook and no study."""

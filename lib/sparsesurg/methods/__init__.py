@@ -1,0 +1,1 @@
+"""Our methods. Each is given tensors, and is saved whole."""
