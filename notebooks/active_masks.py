@@ -154,7 +154,7 @@ if run.trains and not splits[-1].train:
         "of 0 and 1 for each tool."
     )
 
-folder, human = defaults.state(run.name, state), annotator == "human" and run.trains
+folder, human = run.state, annotator == "human" and run.trains
 asked = read_rounds(run.study, folder)[:rounds] if human else []
 if asked and asked[-1].waiting(run.study) and not partial:
     run.skip(instructions(run.study, folder, asked[-1]), "waiting")

@@ -24,6 +24,7 @@ from sparsesurg.annotation.opening import open_to_annotate
 from sparsesurg.annotation.timelines import TimelineEditor
 from sparsesurg.pipeline.settings import Positive
 from sparsesurg.study.folder import open_study
+from sparsesurg.study.state import state_folder
 
 # %% tags=["parameters"]
 study: str = defaults.STUDY
@@ -37,7 +38,7 @@ from_scratch: bool = False  # hide the predicted masks, to time drawing against 
 
 # %%
 opened = open_to_annotate(study, phases, tools)
-decisions = defaults.state(opened.root.name, state)
+decisions = state_folder(opened, state)
 print(f"Annotating {opened.root}")
 
 # %% [markdown]

@@ -124,7 +124,7 @@ frames = {video: video.sample(sample_rate) for video in run.study.videos if vide
 training = [video for video in frames if video.split != "test" and run.trains]
 if not frames or (run.trains and not training):
     run.skip("Add a complete operation to `videos/`, not marked `test` or `whole` false.")
-grouped, names_folder = groups(run.study, group_by), defaults.state(run.name, state)
+grouped, names_folder = groups(run.study, group_by), run.state
 narrator = pick_captioner(captioner, caption_model, caption_url, caption_frames, run.device)
 read_names(names_folder)  # a fault in it should stop us now, not after training
 

@@ -1,4 +1,6 @@
 import json
+import tarfile
+from pathlib import Path
 
 import av
 import numpy as np
@@ -143,3 +145,17 @@ class Trap:
 
     def __reduce__(self):
         return open, (str(self.path), "w")
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """The working folder of a user of release d110207: encoder/, study/, runs/ and state/.
+
+    That release wrote all of it, on the synthetic phantom, at tiny sizes and in float32.
+    """
+    with tarfile.open(Path(__file__).parent / "released/d110207.tar.xz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    save_model(tmp_path / "released/fpn_encoder", "test_resnet")
+    monkeypatch.chdir(tmp_path / "released")
+    monkeypatch.setenv("SPARSESURG_EAGER", "1")
+    return tmp_path / "released"

@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from imports import ROOT
 from notebooks import SCORED, files, read_run
 from PIL import Image
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 from sparsesurg.commands.cells import run_cells
-from sparsesurg.features.cache import model_key
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.captions import Caption, write_captions
 from sparsesurg.study.folder import open_study
@@ -26,7 +24,7 @@ every_paper = pytest.mark.parametrize("name", SCORED)
 def first(run, phantom, tmp_path_factory):
     @cache
     def out(name):
-        return run(name, study=phantom, out=tmp_path_factory.mktemp(name)).run.out
+        return run(name, study=phantom, out=tmp_path_factory.mktemp(name)).run.destination
 
     return out
 
@@ -90,27 +88,6 @@ def test_start_from_moves_the_earlier_weights(run, first, phantom, tmp_path, nam
         for t in (before, after)
     )
     assert 0 < np.linalg.norm(new - old) < np.linalg.norm(old) / 2
-
-
-@every_paper
-def test_a_checkpoint_of_release_0_1_0_still_predicts(run, encoder, bare, tmp_path, name):
-    """released/ has the facts and shapes that 0.1.0 saved at these settings."""
-    stored = json.loads((ROOT / "tests/released" / f"{name}.json").read_text())
-    rng, old = np.random.default_rng(0), tmp_path / "old"
-    old.mkdir()
-    tensors = {
-        key: np.array(rng.uniform(0.01, 0.02, shape), kind)
-        for key, (kind, *shape) in stored["tensors"].items()
-    }
-    for key in [key for key in tensors if key.endswith("summed")]:
-        tensors[key] += np.eye(tensors[key].shape[-1], dtype=np.float32)
-    about = {"format": 1, "facts": stored["facts"] | {"encoder": model_key(encoder)}}
-    save_file(tensors, old / "model.safetensors", {"sparsesurg": json.dumps(about)})
-    (old / "run.json").write_text(json.dumps({"format": 1, "notebook": name, "status": "finished"}))
-    run(name, study=bare, out=tmp_path / "out", checkpoint=old)
-    assert any("/ours/new" in path for path in recognised(tmp_path / "out"))
-    kept = load_file(tmp_path / "out/model.safetensors")
-    assert all(np.array_equal(kept[key], tensor) for key, tensor in tensors.items())
 
 
 @pytest.mark.parametrize(

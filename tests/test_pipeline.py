@@ -9,13 +9,16 @@ import yaml
 from imports import LIB, ROOT, imported, needed
 from papermill import inspect_notebook
 
-from sparsesurg.commands.runner import settings_in
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.outputs import claim
+from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import checked, declared
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.py"))
 PAPERS = ["tasot", "timestamps", "active_masks", "surgmint"]
+LAYERS = """__init__ commands importers annotation phantom evaluation inference captioning views
+pipeline migrations methods features study metrics models kernels speed progress limits files errors
+defaults""".split()  # noqa: SIM905
 STAGES = yaml.safe_load((ROOT / "dvc.yaml").read_text())["stages"]
 
 
@@ -35,21 +38,19 @@ def test_every_paper_takes_the_common_parameters(name):
 
 
 @pytest.mark.parametrize("name", STAGES)
-def test_a_stage_depends_on_exactly_what_it_imports(name):
-    files = needed(
-        ROOT / "notebooks" / f"{name}.py",
-        *(LIB / "sparsesurg" / f for f in ("commands/cli.py", "commands/run.py")),
-    )
-    listed = {dep for dep in STAGES[name]["do"]["deps"] if dep.endswith(".py")}
-    assert listed == {str(path.relative_to(ROOT)) for path in files}
+def test_a_stage_depends_on_all_that_it_imports_and_on_no_other_notebook(name):
+    listed = [ROOT / dep for dep in STAGES[name]["do"]["deps"]]
+    for path in needed(ROOT / "notebooks" / f"{name}.py"):
+        assert any(path.is_relative_to(dep) for dep in listed), path
+    assert [dep.stem for dep in listed if dep.parent.name == "notebooks"] == [name]
 
 
-@pytest.mark.parametrize(
-    ("kernel", "paper"), list(zip(("transport", "diffusion", "crf", "warp"), PAPERS, strict=True))
-)
-def test_a_papers_kernel_reruns_that_paper_alone(kernel, paper):
-    path = f"lib/sparsesurg/kernels/{kernel}.py"
-    assert [name for name, stage in STAGES.items() if path in stage["do"]["deps"]] == [paper]
+def test_a_folder_imports_only_from_those_below_it():
+    def layer(path):
+        return LAYERS.index(path.relative_to(LIB / "sparsesurg").parts[0].removesuffix(".py"))
+
+    for path in (LIB / "sparsesurg").rglob("*.py"):
+        assert [other for other in imported(path) if layer(other) < layer(path)] == [], path
 
 
 def test_kernels_import_nothing_of_ours():

@@ -32,11 +32,6 @@ def cache() -> Path:
     return Path(os.environ.get("SPARSESURG_CACHE") or (workspace() or Path.cwd()) / ".cache")
 
 
-def state(study: str, chosen: str | Path | None = None) -> Path:
-    """Where people's decisions about a study are kept, apart from any run's output."""
-    return Path(chosen or (workspace() or Path.cwd()) / "state" / study).expanduser().absolute()
-
-
 def scratch(notebook: str) -> str:
     """Where a notebook writes when explored by hand, away from DVC's outputs."""
     return str((workspace() or Path.cwd()) / "runs" / "lab" / notebook)

@@ -1,5 +1,6 @@
 """A notebook's cells, run in this process, so that its functions can be timed and tested."""
 
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +10,7 @@ from unittest.mock import patch
 
 import jupytext
 
-from sparsesurg.pipeline.settings import checked, locate
+from sparsesurg.pipeline.settings import GIVEN, checked, locate
 
 
 def run_cells(notebook: str, settings: Mapping[str, Any], until: str = "") -> ModuleType:
@@ -25,7 +26,8 @@ def run_cells(notebook: str, settings: Mapping[str, Any], until: str = "") -> Mo
     if until:
         cells = cells[: [until in cell.source for cell in cells].index(True) + 1]
     module = sys.modules["notebook"] = ModuleType("notebook")  # where dataclasses will look
-    with suppress(SystemExit), patch("plotly.io.show"):
+    given = patch.dict(os.environ, {GIVEN: " ".join(settings)})
+    with suppress(SystemExit), patch("plotly.io.show"), given:
         for cell in cells:
             exec(compile(cell.source, f"<{notebook}>", "exec"), vars(module))
             if "parameters" in cell.metadata.get("tags", ()):

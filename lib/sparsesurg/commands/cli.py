@@ -17,6 +17,7 @@ DATA_SETS = (
     "multibypass140",
     "misaw",
     "pitvis",
+    "jigsaws",
 )
 CORRECTIONS = ("coco", "cvat", "encord", "label-studio")
 
@@ -73,13 +74,38 @@ def _parser() -> argparse.ArgumentParser:
     repeated: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAME=VALUE"}
     run.add_argument("--set", help="one of the notebook's parameters", **repeated)
 
+    predict = command("predict", "apply a trained model to new recordings")
+    predict.add_argument("model", type=Path, help="the OUT of a finished run")
+    predict.add_argument(
+        "videos", type=Path, nargs="+", help="video files, folders of them, or folders of images"
+    )
+    predict.add_argument("--live", action="store_true", help="use no later frame")
+    predict.add_argument("--fps", type=float, help="of the video that images were taken from")
+    predict.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
+    predict.add_argument("--encoder", default="", help="where a local encoder is, if it has moved")
+
+    score = command("score", "score any program's timelines or masks against a study's labels")
+    score.add_argument("predictions", type=Path, help="<video>.csv files, or <video>/<frame>.png")
+    score.add_argument("--against", type=Path, help="other predictions, to compare with")
+    score.add_argument("--task", choices=("phase", "step", "mask"), help="if that is not evident")
+    score.add_argument("--background", default="", help="a class to leave out of segment scores")
+    score.add_argument("--split", choices=("train", "val", "test", "all"), help="videos to score")
+
+    annotate = command("annotate", "open the editors in the browser")
+    annotate.add_argument("study", help="the study folder")
+    annotate.add_argument("--port", type=int, default=0, help="on this machine (default: any)")
+    annotate.add_argument("--no-browser", action="store_true", help="only print the address")
+    annotate.add_argument("--set", help="a parameter of the annotate notebook", **repeated)
+
     sweep = command("experiments", "run ablations over several seeds, resumably")
     sweep.add_argument("plan", type=Path, help="a YAML file such as experiments.yaml")
     sweep.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
 
-    for one in (run, sweep):
+    for one in (run, sweep, score):
         one.add_argument("--study", required=True, help="the study folder")
+    for one in (run, sweep, score, predict):
         one.add_argument("--out", required=True, help="the folder for the results")
+    for one in (run, sweep):
         one.add_argument("--profile", default="laptop", help="laptop (the default) or paper")
         one.add_argument("--executor", choices=("local", "slurm"), help="share the work among jobs")
         one.add_argument("--jobs", type=int, help="how many at once (one a GPU, or 8 on Slurm)")

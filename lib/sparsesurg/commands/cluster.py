@@ -17,8 +17,8 @@ from typing import Any
 import yaml
 
 from sparsesurg import defaults
+from sparsesurg.commands.runner import assignments
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.settings import assignments
 
 Task = Callable[[], object]
 SLURM = {"timeout_min": 240, "cpus_per_task": 4, "mem_gb": 16, "gpus_per_node": 1}

@@ -4,7 +4,6 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from sparsesurg import defaults
 from sparsesurg.annotation.corrections import import_corrections
 from sparsesurg.annotation.formats import READERS
 from sparsesurg.errors import InputError, blaming
@@ -15,6 +14,7 @@ from sparsesurg.importers.multibypass import multibypass140
 from sparsesurg.importers.pitvis import pitvis
 from sparsesurg.study.check import checked_study
 from sparsesurg.study.folder import open_study
+from sparsesurg.study.state import state_folder
 
 
 def main(options: Namespace) -> None:
@@ -24,7 +24,7 @@ def main(options: Namespace) -> None:
         raise InputError(f"There is nothing at {source}.")
     if options.format in READERS:
         study = open_study(root)
-        state = defaults.state(study.root.name, options.state)
+        state = state_folder(study, options.state)
         print(
             import_corrections(
                 options.format, source, study, state, options.reviewed, options.replace

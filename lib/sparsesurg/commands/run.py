@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from sparsesurg.commands.cluster import Cluster
-from sparsesurg.commands.runner import execute, resolve
-from sparsesurg.pipeline.outputs import claim, summary
-from sparsesurg.pipeline.settings import assignments
+from sparsesurg.commands.runner import assignments, execute, resolve
+from sparsesurg.pipeline.outputs import claim, summary, whereabouts
 
 
 def main(options: Namespace) -> None:
@@ -18,4 +17,5 @@ def main(options: Namespace) -> None:
     cluster = Cluster.chosen(options, claim(notebook, settings))
     cluster.encode([settings] * (notebook not in ("report", "benchmarks", "gpu")))
     cluster.do([partial(execute, notebook, options.profile, options.params, given)])
-    print(summary(Path(options.out).expanduser()))
+    out = Path(options.out).expanduser()
+    print(summary(out), whereabouts(out), sep="\n")

@@ -5,17 +5,19 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import jupytext
 import papermill
-import yaml
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.outputs import claim
-from sparsesurg.pipeline.settings import checked, declared, locate
+from sparsesurg.pipeline.outputs import LOCKED, claim, lock, read_record
+from sparsesurg.pipeline.params import settings_in
+from sparsesurg.pipeline.settings import GIVEN, checked, locate
+from sparsesurg.pipeline.staging import add_file
 from sparsesurg.progress import BATCH
 
 
@@ -42,21 +44,6 @@ class LocalKernel(AsyncKernelManager):
         )
 
 
-def settings_in(path: Path, notebook: str, study: str = "") -> dict[str, Any]:
-    """What a profile or params.yaml sets for a notebook on a study. `null` sets nothing."""
-    try:
-        file = yaml.safe_load(path.read_text("utf-8-sig")) or {}
-        layers = []
-        for part in (file, (file.get("by_study") or {}).get(Path(study).name) or {}):
-            layers += [
-                {k: v for k, v in (part.get("all") or {}).items() if k in declared(notebook)}
-            ]
-            layers += [part.get(notebook) or {}]
-        return {k: v for layer in layers for k, v in layer.items() if v is not None}
-    except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
-        raise InputError(f"{path} is not a readable file of settings: {error}") from error
-
-
 def resolve(
     notebook: str, profile: str, params: Path | None, given: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -69,20 +56,25 @@ def resolve(
 def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str, Any]) -> None:
     """Run a notebook with the settings that `resolve` gives."""
     source, values = locate("notebooks", notebook, ".py"), resolve(notebook, profile, params, given)
-    executed = claim(notebook, values) / f"{notebook}.ipynb"
+    out = claim(notebook, values)
+    held, told = lock(out), {GIVEN: " ".join(values), LOCKED: str(out)}
     # A failed run keeps its own notebook, and never replaces that of a finished one.
-    unfinished = executed.with_suffix(".unfinished.ipynb")
-    with tempfile.TemporaryDirectory() as folder:
-        jupytext.write(jupytext.read(source), Path(folder, executed.name))
+    unfinished = out / f"{notebook}.unfinished.ipynb"
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, told):
+        jupytext.write(jupytext.read(source), Path(folder, f"{notebook}.ipynb"))
         try:
             papermill.execute_notebook(
-                Path(folder, executed.name),
+                Path(folder, f"{notebook}.ipynb"),
                 unfinished,
                 values,
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 kernel_manager_class=LocalKernel,
             )
+            if "earlier" in read_record(out):  # it only waits, beside a finished run
+                unfinished.unlink()
+            else:
+                add_file(out, unfinished, f"{notebook}.ipynb")
         except papermill.PapermillExecutionError as error:
             if error.ename == InputError.__name__:
                 unfinished.unlink()
@@ -90,4 +82,13 @@ def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str
             if "No space left on device" in error.evalue:
                 raise InputError("The disk is full. Make room, and run this again.") from error
             raise SystemExit(f"{error}\nThe notebook so far: {unfinished}") from error
-    unfinished.replace(executed)
+        finally:
+            held.release(force=True)
+
+
+def assignments(option: str, words: list[str]) -> dict[str, str]:
+    """NAME=VALUE pairs from the command line."""
+    for word in words:
+        if "=" not in word:
+            raise InputError(f"{option} {word}: write NAME=VALUE.")
+    return {name.strip(): value.strip() for name, value in (word.split("=", 1) for word in words)}

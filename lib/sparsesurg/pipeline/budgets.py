@@ -18,7 +18,7 @@ COLUMNS = ["task", "labels", "amount", "method", "metric", "value", "low", "high
 class Budgets:
     """An amount counts the clicks in an average operation, or all of the masks."""
 
-    rows: list[tuple] = field(default_factory=list)
+    rows: dict[tuple[str, ...], tuple] = field(default_factory=dict)
 
     def add(
         self,
@@ -34,11 +34,16 @@ class Budgets:
         (board := Scoreboard(0)).add(task, method, kept)
         patients = "; ".join(sorted({video.patient for video, own in kept if own}))
         for (*_, metric), interval in board.rows.items():
-            self.rows.append((task, labels, round(amount, 1), method, metric, *interval, patients))
+            row = (task, labels, round(amount, 1), method, metric, *interval, patients)
+            self.rows[task, labels, method, metric] = row
+
+    def forget(self, task: str) -> None:
+        """Drop a task's rows."""
+        self.rows = {name: row for name, row in self.rows.items() if name[0] != task}
 
     def table(self) -> pd.DataFrame:
         """Every row."""
-        return pd.DataFrame(self.rows, columns=COLUMNS).round(4)
+        return pd.DataFrame(list(self.rows.values()), columns=COLUMNS).round(4)
 
     def overview(self) -> pd.DataFrame | None:
         """A row for each budget, and a column for each method."""

@@ -39,7 +39,7 @@ class Features:
     size: int
     device: torch.device
     exported: str = ""  # the OUT of a `features` run, read before anything is computed
-    _shelves: dict[tuple[Video, str], FeatureStore] = field(default_factory=dict, init=False)
+    _stores: dict[tuple[Video, str], FeatureStore] = field(default_factory=dict, init=False)
 
     @cached_property
     def identity(self) -> str:
@@ -56,7 +56,7 @@ class Features:
     def prepare(self, wanted: dict[Video, np.ndarray], *kinds: str) -> int:
         """Compute what is missing of frames, parts, patches or pixels, and count those frames."""
         missing = {
-            video: sorted({n for kind in kinds for n in self._shelf(video, kind).missing(frames)})
+            video: sorted({n for kind in kinds for n in self._store(video, kind).missing(frames)})
             for video, frames in wanted.items()
             if not video.precomputed
         }
@@ -65,7 +65,9 @@ class Features:
             network = None if kinds == ("pixels",) else self.network
             with progress(None, "encode frames", total, hidden=total <= CHUNK) as bar:
                 # This thread decodes, while others encode and write.
-                for count in thread_map(partial(self._store, network, kinds), self.chunks(missing)):
+                for count in thread_map(
+                    partial(self._encode, network, kinds), self.chunks(missing)
+                ):
                     bar.update(count)
         return total
 
@@ -86,17 +88,17 @@ class Features:
         if video.precomputed:  # such a frame is its own only part
             vectors = send(read_vectors(video.path)[frames], self.device)
             return vectors if kind == "frames" else vectors[..., None]
-        return send(self._shelf(video, kind).get(frames), self.device).float().movedim(-1, 1)
+        return send(self._store(video, kind).get(frames), self.device).float().movedim(-1, 1)
 
     def batch(self, kind: str, clips: Sequence[tuple[Video, np.ndarray]]) -> Tensor:
         """(B, T, C, H, W): equally long clips, sent to the device in one piece and as stored."""
-        values = np.stack([self._shelf(video, kind).get(frames) for video, frames in clips])
+        values = np.stack([self._store(video, kind).get(frames) for video, frames in clips])
         return send(values, self.device).movedim(-1, 2)
 
     def export(self, out: Path) -> None:
         """Put everything prepared into a run's output, where DVC can track it."""
-        for shelf in self._shelves.values():
-            shelf.export(out)
+        for store in self._stores.values():
+            store.export(out)
 
     @cached_property
     def network(self) -> Encoder:
@@ -110,6 +112,11 @@ class Features:
             )
         return network.to(self.device).eval()
 
+    def share_network(self, other: "Features | None") -> None:
+        """Take over the encoder that another of the same kind has loaded."""
+        if other and "network" in vars(other):
+            self.network = other.network
+
     def chunks(self, wanted: dict[Video, list[int]]) -> Iterator[Chunk]:
         """The encoder's input."""
         for video, frames in wanted.items():
@@ -117,25 +124,25 @@ class Features:
             for start in range(0, len(frames), CHUNK):
                 yield video, frames[start : start + CHUNK], np.stack(list(islice(squares, CHUNK)))
 
-    def _store(self, network: Encoder | None, kinds: tuple[str, ...], chunk: Chunk) -> int:
+    def _encode(self, network: Encoder | None, kinds: tuple[str, ...], chunk: Chunk) -> int:
         video, frames, pictures = chunk
         if "pixels" in kinds:
-            self._shelf(video, "pixels").put(frames, pictures)
+            self._store(video, "pixels").put(frames, pictures)
         if network:
             values = encode(network, pictures, self.device)
             for kind in values.keys() & {*kinds, *self.kinds}:
-                self._shelf(video, kind).put(frames, values[kind].cpu().numpy())
+                self._store(video, kind).put(frames, values[kind].cpu().numpy())
         return len(frames)
 
-    def _shelf(self, video: Video, kind: str) -> FeatureStore:
-        if (video, kind) not in self._shelves:
+    def _store(self, video: Video, kind: str) -> FeatureStore:
+        if (video, kind) not in self._stores:
             model = None if kind == "pixels" else self.identity
             key = digest(VERSION, video_key(video), model, self.size)
             elsewhere = Path(self.exported) if self.exported else None
-            self._shelves.setdefault(
+            self._stores.setdefault(
                 (video, kind), FeatureStore(Path("features", key, kind), elsewhere)
             )
-        return self._shelves[video, kind]
+        return self._stores[video, kind]
 
 
 @torch.inference_mode()

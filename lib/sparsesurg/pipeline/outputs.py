@@ -1,18 +1,21 @@
-"""A run's output folder: where it may be, and what a finished one says."""
+"""A run's output folder: where it may be, who is using it, and what a finished one says."""
 
 import json
-import shutil
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock, FileLock, Timeout
+
 from sparsesurg.errors import InputError
+from sparsesurg.pipeline.staging import MANIFEST
 
 RECORD = "run.json"
-STAGING = ".unfinished"
-SCORES = ("scores.csv", "metrics.json", "headline.csv", "budgets.csv")
+LOCKED = "SPARSESURG_LOCKED"  # in which the runner tells its kernel which OUT it holds
+SCORES = ("scores.csv", "per_video.csv", "metrics.json", "headline.csv", "budgets.csv")
 RESULTS = (*SCORES, "model.safetensors", "predictions")
-OWNED = {
+OWNED = {  # what each notebook always leaves, even if it is empty
     "features": ("features",),
     "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml", "suggestions.csv"),
     "timestamps": (*RESULTS, "timelines", "suggestions.csv"),
@@ -21,13 +24,20 @@ OWNED = {
     "report": ("pages", "index.html", "summary.txt"),
     "benchmarks": ("scores.csv",),
     "gpu": ("scores.csv",),
+    "predict": ("predictions",),
+    "score": ("scores.csv", "per_video.csv"),
 }
+
+
+def owned(notebook: str) -> tuple[str, ...]:
+    """The names in OUT that are certainly a notebook's."""
+    return OWNED.get(notebook, RESULTS)
 
 
 def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
     """Create OUT, unless writing there could harm a study, another run or somebody's files."""
     out = Path(settings["out"]).expanduser().resolve()
-    if out.is_relative_to(Path(settings["study"]).expanduser().resolve()):
+    if "study" in settings and out.is_relative_to(Path(settings["study"]).expanduser().resolve()):
         raise InputError(f"{out} is inside the study, where a run never writes. Choose another.")
     for name in ("checkpoint", "start_from"):
         if settings.get(name) and Path(settings[name]).expanduser().resolve() == out:
@@ -35,9 +45,9 @@ def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
     owner = read_record(out).get("notebook")
     if owner not in (None, notebook):
         raise InputError(f"{out} holds a run of {owner}. Choose another folder for {notebook}.")
-    taken = [path for path in _owned(notebook, out) if path.exists()]
-    taken += out.glob(f"{notebook}.py")  # the executed notebook would replace its paired source
-    if owner is None and taken:
+    names = (*owned(notebook), f"{notebook}.py", f"{notebook}.ipynb")
+    taken = [out / name for name in names if (out / name).exists()]
+    if taken and owner is None and not (out / MANIFEST).is_file():  # DVC removes run.json
         raise InputError(
             f"{taken[0]} is not from a run, and must not be replaced. Choose another out."
         )
@@ -48,27 +58,17 @@ def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
     return out
 
 
-def stage(out: Path) -> Path:
-    """An empty folder in OUT for a run's work, so that a failed run costs no earlier result."""
-    _remove(out / STAGING)
-    (out / STAGING).mkdir()
-    return out / STAGING
-
-
-def publish(notebook: str, out: Path) -> None:
-    """Replace an earlier run's results, and nothing else, with the staged ones.
-
-    What the run had no cause to write is left empty, because DVC expects every output.
-    """
-    for path in _owned(notebook, out):
-        _remove(path)
-        if (out / STAGING / path.name).exists():
-            (out / STAGING / path.name).rename(path)
-        elif path.suffix:
-            path.touch()
-        else:
-            path.mkdir()
-    _remove(out / STAGING)
+def lock(out: Path) -> BaseFileLock:
+    """Keep other processes out of OUT, until the lock is released or this process ends."""
+    held = FileLock(out / ".lock", thread_local=False, is_singleton=True)
+    if not held.is_locked and os.environ.get(LOCKED) != str(out):
+        try:
+            held.acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(
+                f"Another run is writing to {out}. Wait for it, or choose another out."
+            ) from error
+    return held
 
 
 def read_record(out: Path) -> dict[str, Any]:
@@ -82,6 +82,12 @@ def read_record(out: Path) -> dict[str, Any]:
         raise InputError(f"{out / RECORD} is not from a run. Choose another folder.") from error
 
 
+def finished_record(out: Path) -> dict[str, Any]:
+    """The record of the finished run whose results are in OUT, even while a later one waits."""
+    record = read_record(out)
+    return record if record.get("status") == "finished" else record.get("earlier", {})
+
+
 def summary(out: Path) -> str:
     """A finished run in a few lines of text: its headline scores, or why it was skipped."""
     record = read_record(out)
@@ -91,18 +97,14 @@ def summary(out: Path) -> str:
     lines = [f"{title}, {record['seconds']:.0f} s. {record['note']}".strip()]
     if (out / "metrics.json").is_file():
         for task, methods in json.loads((out / "metrics.json").read_text("utf-8")).items():
-            for metric in next(iter(methods.values())):
+            for metric in dict.fromkeys(name for own in methods.values() for name in own):
                 scores = (f"{m} {s[metric]:.3f}" for m, s in methods.items() if metric in s)
-                lines.append(f"  {task + ' ' + metric:<22}{'   '.join(scores)}")
+                lines.append(f"  {task + ' ' + metric:<26}{'   '.join(scores)}")
     return "\n".join(lines)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _owned(notebook: str, out: Path) -> list[Path]:
-    return [out / name for name in OWNED.get(notebook, RESULTS)]
+def whereabouts(out: Path) -> str:
+    """A sentence that says where a run's results are."""
+    filled = (p for p in sorted(out.iterdir()) if p.is_file() or any(p.iterdir()))
+    names = [p.name + "/" * p.is_dir() for p in filled if not p.name.startswith(".")]
+    return f"The results are in {out}: {', '.join(names)}."

@@ -1,6 +1,7 @@
 """The files under OUT/predictions/<task>/<method>/."""
 
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,30 @@ from sparsesurg.files import csv_text
 from sparsesurg.study.masks import png
 from sparsesurg.study.video import Video
 
+PROBABILITIES = "probabilities"
+
+
+def timeline_table(
+    video: Video, frames: np.ndarray, probs: Tensor, names: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Each frame's likeliest class, from (frames, classes) probabilities."""
+    confidence, best = (values.cpu().numpy() for values in probs.max(1))
+    label = np.array(names)[best] if names else best
+    return frame_table(video, frames, {"label": label, "confidence": confidence})
+
+
+def probability_table(
+    video: Video, frames: np.ndarray, probs: Tensor, names: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A column for each class."""
+    table = pd.DataFrame(probs.cpu().numpy(), columns=list(names) or None)
+    return pd.concat([frame_table(video, frames, {}), table], axis=1)
+
+
+def frame_table(video: Video, frames: np.ndarray, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """One row per frame."""
+    return pd.DataFrame({"frame": frames, "time": video.time_of(frames), **columns})
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -22,26 +47,35 @@ class Predictions:
 
     root: Path
 
+    def has(self, task: str) -> bool:
+        """Whether anything has been written for a task."""
+        return (self.root / task).is_dir()
+
+    def forget(self, task: str) -> None:
+        """Remove what has been written for a task."""
+        for root in (self.root, self.root.with_name(PROBABILITIES)):
+            shutil.rmtree(root / task, ignore_errors=True)
+
     def timeline(
         self,
         task: str,
         method: str,
         video: Video,
         frames: np.ndarray,
-        chances: Tensor,
+        probs: Tensor,
         names: Sequence[str] = (),
     ) -> None:
-        """Each frame's likeliest class, from (frames, classes) chances. Clusters have no names."""
-        confidence, best = (values.cpu().numpy() for values in chances.max(1))
-        label = np.array(names)[best] if names else best
-        self.table(task, method, video, frames, {"label": label, "confidence": confidence})
+        """Labels and, but for baselines, the probabilities beside them. Clusters have no names."""
+        self._write(task, method, video, timeline_table(video, frames, probs, names))
+        if method in ("paper", "ours"):
+            beside = Predictions(self.root.with_name(PROBABILITIES))
+            beside._write(task, method, video, probability_table(video, frames, probs, names))
 
     def table(
         self, task: str, method: str, video: Video, frames: np.ndarray, columns: dict[str, Any]
     ) -> None:
         """One row per frame."""
-        table = pd.DataFrame({"frame": frames, "time": video.time_of(frames), **columns})
-        self._path(task, method, f"{video.name}.csv").write_text(csv_text(table.round(4)), "utf-8")
+        self._write(task, method, video, frame_table(video, frames, columns))
 
     def mask(self, task: str, method: str, video: Video, frame: int, ids: np.ndarray) -> None:
         """Class ids over the source frame."""
@@ -55,7 +89,7 @@ class Predictions:
     def coco(
         self, task: str, method: str, video: Video, found: Mapping[int, tuple[Tensor, Tensor]]
     ) -> None:
-        """Each frame's (n, 4) corners and (n, C) chances as COCO results, one per box and class.
+        """Each frame's (n, 4) corners and (n, C) scores as COCO results, one per box and class.
 
         `image_id` is the frame number, and `category_id` counts the study's classes from 1.
         """
@@ -66,11 +100,14 @@ class Predictions:
                 "bbox": [round(edge, 1) for edge in (left, top, right - left, bottom - top)],
                 "score": round(score, 5),
             }
-            for frame, (boxes, chances) in found.items()
-            for (left, top, right, bottom), scores in zip(boxes.tolist(), chances, strict=True)
+            for frame, (boxes, probs) in found.items()
+            for (left, top, right, bottom), scores in zip(boxes.tolist(), probs, strict=True)
             for category, score in enumerate(scores.tolist(), start=1)
         ]
         self._path(task, method, f"{video.name}.json").write_text(json.dumps(results))
+
+    def _write(self, task: str, method: str, video: Video, table: pd.DataFrame) -> None:
+        self._path(task, method, f"{video.name}.csv").write_text(csv_text(table.round(4)), "utf-8")
 
     def _path(self, *parts: str) -> Path:
         path = self.root.joinpath(*parts)

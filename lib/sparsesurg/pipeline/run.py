@@ -1,41 +1,62 @@
 """One execution of a notebook: its checked settings, its study, and its record."""
 
 import json
+import os
 import platform
 import resource
+import shutil
 import sys
 import time
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from sparsesurg import defaults
-from sparsesurg.files import atomic
-from sparsesurg.pipeline.outputs import RECORD, claim, publish, stage
-from sparsesurg.pipeline.settings import checked, declared
+from sparsesurg.errors import InputError
+from sparsesurg.files import save
+from sparsesurg.pipeline.outputs import RECORD, claim, finished_record, lock, owned
+from sparsesurg.pipeline.params import settings_in
+from sparsesurg.pipeline.settings import GIVEN, Settings
+from sparsesurg.pipeline.staging import publish, stage
 from sparsesurg.study.check import checked_study
+from sparsesurg.study.state import state_folder, study_name
 
 FORMAT = 1  # of run.json
 LIBRARIES = ("sparsesurg", "torch", "torchvision", "timm", "transformers", "av", "numpy")
 
 
 class Run:
-    """Checks the notebook's parameters in place, reads the study, and keeps run.json."""
+    """Checks the notebook's parameters, reads the study, and keeps OUT and its run.json."""
 
-    def __init__(self, notebook: str, namespace: dict[str, Any]) -> None:
-        self.notebook = notebook
-        self.settings = checked(notebook, {name: namespace[name] for name in declared(notebook)})
-        namespace.update(self.settings)
+    def __init__(self, notebook: str, namespace: Mapping[str, Any]) -> None:
+        self.notebook, self.settings = notebook, Settings(notebook, namespace)
         self._started = self._lapped = time.perf_counter()
         self.steps: dict[str, float] = {}
-        self.study, self.inventory = checked_study(self.settings["study"])
-        embedded = self.study.root == Path(defaults.STUDY).resolve()
-        self.name = "phantom" if embedded else self.study.root.name
+        self.study, self.inventory = checked_study(self.settings.study)
+        self.name = study_name(self.study)
+        if self.study.root == Path(defaults.STUDY).resolve() and GIVEN not in os.environ:
+            self._size_for_the_phantom()
         synthetic = self.study.procedure.startswith("synthetic")
         self.data = f"the {'synthetic ' * synthetic}study '{self.name}'"
         self.device: Any = "cpu"
-        self.destination = claim(notebook, self.settings)
-        self.out = stage(self.destination)  # where to write; OUT itself once the run is recorded
+        self.destination = claim(notebook, self.settings.used())  # OUT
+        self._lock = lock(self.destination)
+        self._note: str | None = None  # with which it finished
+        self._staging: Path | None = stage(self.destination)
+
+    @property
+    def out(self) -> Path:
+        """Where to write. It reaches OUT when the run is recorded, which may happen again."""
+        if self._staging is None:
+            self._lock = lock(self.destination)
+            self._staging = stage(self.destination, resume=True)
+        return self._staging
+
+    @property
+    def state(self) -> Path:
+        """The folder of people's decisions about this study."""
+        return state_folder(self.study, self.settings.state)
 
     def lap(self, step: str) -> None:
         """Count the time since the last lap towards this step."""
@@ -44,29 +65,53 @@ class Run:
         self._lapped = now
 
     def record(self, status: str, note: str = "") -> None:
-        """End the run as `finished` or `skipped`: move its results into OUT, with run.json."""
-        if self.out != self.destination:
-            self._write_record("unfinished", "")
-            publish(self.notebook, self.destination)
-            self.out = self.destination
-        self._write_record(status, note)
+        """End the run as `finished`, `skipped` or `waiting`. Only the first replaces results."""
+        staging, earlier = self.out, finished_record(self.destination)
+        self._note = note if status == "finished" else None
+        try:
+            if status == "finished" or not earlier:
+                self._write_record("unfinished", "")
+                if aside := publish(self.destination, owned(self.notebook)):
+                    note = f"{note} Files that this run would have replaced are in {aside}.".strip()
+                self._write_record(status, note)
+            elif status == "waiting":
+                self._write_record(status, note, earlier=earlier)
+            else:
+                raise InputError(f"{note} {self.destination} keeps its finished run, unchanged.")
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            self._staging = None
+            self._lock.release(force=True)
 
-    def _write_record(self, status: str, note: str) -> None:
+    def republish(self) -> None:
+        """Bring what was written since into OUT, if this run has already finished."""
+        if self._note is not None:
+            self.record("finished", self._note)
+
+    def _size_for_the_phantom(self) -> None:
+        """In JupyterLab, as in `make`."""
+        params = defaults.compendium() / "params.yaml"
+        sizes = settings_in(params, self.notebook, self.name) if params.is_file() else {}
+        general = settings_in(params, self.notebook) if sizes else {}
+        taken = self.settings.fall_back_on(sizes)
+        if special := [f"{k}={v}" for k, v in taken.items() if v != general.get(k)]:
+            print(f"For the phantom, params.yaml replaces these defaults: {', '.join(special)}.")
+
+    def _write_record(self, status: str, note: str, **more: Any) -> None:
         record = {
             "format": FORMAT,
             "notebook": self.notebook,
             "status": status,
             "note": note,
             "data": self.data,
-            "settings": self.settings,
+            "settings": self.settings.used(),
             "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
             "device": str(self.device),
             "seconds": round(time.perf_counter() - self._started, 3),
             "steps": self.steps,
             "peak_memory_mb": round(_peak_bytes() / 2**20),
         }
-        with atomic(self.destination / RECORD) as partial:
-            partial.write_text(json.dumps(record, indent=2) + "\n")
+        save(self.destination / RECORD, json.dumps(record | more, indent=2) + "\n")
 
 
 def _peak_bytes() -> int:

@@ -36,6 +36,7 @@ class Scoreboard:
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.rows: dict[tuple[str, ...], tuple[float, float, float]] = {}
+        self._videos: dict[tuple[str, str, str], list[tuple]] = {}
 
     def add(
         self, task: str, method: str, units: Iterable[tuple[Video, Scores]], variant: str = ""
@@ -48,6 +49,12 @@ class Scoreboard:
         names = list(dict.fromkeys(name for _, scores in units for name in scores))
         if not names:
             return
+        self._videos[task, method, variant] = [
+            (video.name, video.patient, metric, value)
+            for video, scores in units
+            for metric, value in scores.items()
+            if isinstance(metric, str)
+        ]
         values = np.array([[scores.get(name, np.nan) for name in names] for _, scores in units])
         patients, owners = np.unique([video.patient for video, _ in units], return_inverse=True)
         totals, counts = np.zeros((2, len(patients), len(names)))
@@ -73,6 +80,20 @@ class Scoreboard:
         for name, value in scores.items():
             if np.isfinite(value):
                 self.rows[_row(task, method, variant, name)] = (value, np.nan, np.nan)
+
+    def forget(self, task: str) -> None:
+        """Drop a task's rows."""
+        self.rows = {name: row for name, row in self.rows.items() if name[0] != task}
+        self._videos = {name: rows for name, rows in self._videos.items() if name[0] != task}
+
+    def per_video(self) -> pd.DataFrame:
+        """Each video's overall scores, each in its first variant."""
+        rows = [(*name, *row) for name, own in self._videos.items() for row in own]
+        names = ["task", "method", "video", "patient", "metric"]
+        table = pd.DataFrame(rows, columns=[*names[:2], "variant", *names[2:], "value"]).dropna()
+        first = table.groupby(["task", "method", "metric"]).variant.transform("first")
+        means = table[table.variant == first].groupby(names, sort=False).value.mean()
+        return means.round(6).reset_index()
 
     def table(self) -> pd.DataFrame:
         """Every row."""

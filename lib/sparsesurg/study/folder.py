@@ -12,6 +12,7 @@ from sparsesurg.errors import InputError, noting, refuse, suggestion
 from sparsesurg.study.tables import TABLES, key, number, read_table, read_text, truth
 from sparsesurg.study.video import IMAGES, Video, numbered, parts, visible
 
+ENTRIES = ("procedure", "out_of_body", "detect_out_of_body")
 VOCABULARIES = ("phases", "steps", "tools", "actions", "mask_classes")
 LABELS = {  # each label folder, and the endings of its entries ("" is a folder)
     **dict.fromkeys(("phases", "steps", "timestamps", "tools", "out_of_body"), TABLES),
@@ -36,6 +37,7 @@ class Study:
     procedure: str
     out_of_body: str | None
     labels: dict[str, dict[Video, Path]]  # by label folder
+    detect_out_of_body: bool = True  # false shows every frame that no label withholds
 
     def having(self, *folders: str) -> list[Video]:
         """The videos with labels in any of these folders."""
@@ -73,7 +75,19 @@ def open_study(folder: str | Path, problems: list[str] | None = None) -> Study:
         procedure or "surgical operation",
         outside or None,
         labels,
+        key(str(settings.get("detect_out_of_body"))) not in ("false", "no", "off", "0"),
     )
+
+
+def lone_study(video: str | Path, fps: float | None = None) -> Study:
+    """One recording without labels, wherever it lies."""
+    path = Path(video).expanduser().absolute()
+    if not (path.is_file() or parts(path) or numbered(path, IMAGES)):
+        raise InputError(f"There is no video, and no folder of numbered images, at {path}.")
+    name = path.name if path.is_dir() else path.stem
+    names: dict[str, dict[int, str]] = {vocabulary: {} for vocabulary in VOCABULARIES}
+    labels: dict[str, dict[Video, Path]] = {folder: {} for folder in LABELS}
+    return Study(path.parent, [Video(name, path, name, fps)], names, "", None, labels)
 
 
 def listing(root: Path) -> Path | None:
@@ -165,7 +179,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict):
         raise InputError(f"{path} should hold entries such as 'phases: [Preparation, Closure]'.")
-    known = {key(name): name for name in ("procedure", "out_of_body", *VOCABULARIES)}
+    known = {key(name): name for name in (*ENTRIES, *VOCABULARIES)}
     for name in settings:
         if key(name) not in known:
             raise InputError(f"{path}: unknown entry '{name}'. {suggestion(name, known.values())}")

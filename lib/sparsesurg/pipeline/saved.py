@@ -1,0 +1,100 @@
+"""model.safetensors: a run's networks and methods, with their whole configuration."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from sparsesurg.errors import InputError
+from sparsesurg.files import atomic
+from sparsesurg.methods.base import Method
+from sparsesurg.migrations.checkpoints import upgrade
+from sparsesurg.pipeline.outputs import finished_record
+
+FORMAT = 2
+FILE = "model.safetensors"
+N = TypeVar("N", bound=nn.Module)
+M = TypeVar("M", bound=Method)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """An earlier run's model. `"paper" in saved` says whether it has that network."""
+
+    source: Path
+    tensors: dict[str, Tensor]  # by <network>/<key of its state dict>
+    notebook: str
+    settings: dict[str, Any]  # as they were used
+    automatic: dict[str, Any]  # some of those, as they were asked for
+    facts: dict[str, Any]  # of the study, such as its classes
+    methods: dict[str, dict[str, Any]]  # the class and configuration of each of our methods
+
+    def __contains__(self, name: str) -> bool:
+        return any(key.startswith(f"{name}/") for key in self.tensors)
+
+    def fill(self, name: str, network: N) -> N:
+        """The network, with its saved weights."""
+        if name not in self:
+            raise InputError(f"{self.source} has no '{name}'. Train it with `methods=both`.")
+        places = ((key.partition("/"), tensor) for key, tensor in self.tensors.items())
+        try:
+            network.load_state_dict({key: t for (owner, _, key), t in places if owner == name})
+        except RuntimeError as error:
+            raise InputError(
+                f"The '{name}' network in {self.source} has another shape. Use the profile "
+                "and the model settings that its run.json lists."
+            ) from error
+        return network
+
+    def method(self, name: str, *classes: type[M]) -> M:
+        """One of our methods, as whichever of these classes it was saved from."""
+        stored = self.methods.get(name, {})
+        for kind in classes:
+            if kind.__name__ == stored.get("class"):
+                config: Any = TypeAdapter(kind.Config).validate_python(stored["config"])
+                return self.fill(name, kind(config)).eval()
+        raise InputError(f"{self.source} has no '{name}'. Train it with `methods=ours` or `both`.")
+
+
+def read_model(out: Path) -> SavedModel:
+    """The model in a run's OUT, of this release or an earlier one."""
+    record, path = finished_record(out), out / FILE
+    if not path.is_file():
+        raise InputError(f"{out} is not the OUT of a finished run: it has no {FILE}.")
+    try:
+        with safe_open(path, "pt") as file:
+            about = json.loads(file.metadata()["sparsesurg"])
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} can't be read: {error}") from error
+    stored_format = about.pop("format")
+    if stored_format > FORMAT:
+        raise InputError(f"{path} is from a newer sparsesurg. Upgrade to read it.")
+    if not tensors or (stored_format == 1 and not record):
+        raise InputError(f"{out} is not the OUT of a finished run.")
+    if stored_format == 1:
+        about, tensors = upgrade(about, tensors, record)
+    return SavedModel(out, tensors, **about)
+
+
+def write_model(out: Path, networks: Mapping[str, nn.Module], **about: Any) -> None:
+    """`about` has the notebook, settings, automatic and facts of a `SavedModel`."""
+    tensors = {
+        f"{name}/{key}": tensor.detach().cpu().contiguous().clone()
+        for name, network in networks.items()
+        for key, tensor in network.state_dict().items()
+    }
+    methods = {
+        name: {"class": type(method).__name__, "config": asdict(method.config)}
+        for name, method in networks.items()
+        if isinstance(method, Method)
+    }
+    described = json.dumps({"format": FORMAT, "methods": methods, **about})
+    with atomic(out / FILE) as partial:
+        save_file(tensors, partial, {"sparsesurg": described})
