@@ -1,4 +1,4 @@
-"""The plumbing of gradient descent, for notebooks that train several networks."""
+"""The training loop that our networks share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,33 +10,33 @@ from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import forget_gradients, prefetched, replayed
 
 
-def descend(
+def train(
     network: nn.Module,
     batch: Callable[[float], Sequence[Any]],
     loss: Callable[..., Tensor],
     steps: int,
-    rate: float,
+    learning_rate: float,
     title: str,
     sgd: bool = False,
-    regular: bool = True,
+    same_shapes: bool = True,
 ) -> list[float]:
     """Minimise `loss(*batch(share of the steps done))`, and give the loss of each step.
 
     AdamW, or Nesterov SGD, with a short warm-up and then a cosine to a tenth of the rate.
     Gradients are clipped at norm 1. The network is left in evaluation mode.
 
-    On a GPU, batches are drawn ahead in a thread, and `regular` ones, which are tensors of the same
-    shapes each time, replay a CUDA graph.
+    On a GPU, batches are drawn ahead in a thread, and those that are tensors of the `same_shapes`
+    each time replay a CUDA graph.
     """
     weights = [weight for weight in network.train().parameters() if weight.requires_grad]
     optimiser = (
-        torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=1e-4, nesterov=True)
+        torch.optim.SGD(weights, learning_rate, momentum=0.9, weight_decay=1e-4, nesterov=True)
         if sgd
-        else torch.optim.AdamW(weights, rate, weight_decay=1e-2, fused=True)
+        else torch.optim.AdamW(weights, learning_rate, weight_decay=1e-2, fused=True)
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
-        rate,
+        learning_rate,
         steps + 20,
         pct_start=0.1,
         div_factor=10,
@@ -50,13 +50,18 @@ def descend(
 
     device, shares = weights[0].device, (n / steps for n in range(steps))
     losses = torch.zeros(steps, device=device)  # a small tensor for each would fragment the heap
-    step, batches = replayed(learn, device) if regular else learn, prefetched(batch, shares, device)
+    step = replayed(learn, device) if same_shapes else learn
+    batches = prefetched(batch, shares, device)
     for number, inputs in enumerate(progress(batches, title, steps, hidden=steps < 100)):
         forget_gradients(optimiser, device)
         losses[number] = step(*inputs)
-        nn.utils.clip_grad_norm_(weights, 1, foreach=True)
+        nn.utils.clip_grad_norm_(weights, 1)
         optimiser.step()
         schedule.step()
     optimiser.zero_grad()
     network.eval()
     return losses.tolist()
+
+
+def descend(*arguments: Any, regular: bool = True, **options: Any) -> list[float]:  # TRANSITIONAL
+    return train(*arguments, same_shapes=regular, **options)  # type: ignore[misc]
