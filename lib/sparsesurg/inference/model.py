@@ -20,7 +20,7 @@ class Model:
         self.saved, self.device, self.encoder = saved, device, encoder
         self._features: Features | None = None
 
-    def predict(self, video: str | Path, fps: float | None = None) -> Result:
+    def predict(self, video: str | Path, fps: float | None = None, live: bool = False) -> Result:
         """Read a file, or a folder of parts or of images whose source had `fps` frames a second."""
         study = lone_study(video, fps)
         features = Features(study, self.encoder, self.saved.settings["image_size"], self.device)
@@ -32,10 +32,15 @@ class Model:
         features.share_network(self._features)
         self._features = features
         with torch.no_grad():
-            return self.predict_video(study.videos[0], features)
+            read = self.predict_live if live else self.predict_video
+            return read(study.videos[0], features)
 
     def predict_video(self, video: Video, features: Features) -> Result:
         """Each notebook's model has its own."""
+        raise NotImplementedError
+
+    def predict_live(self, video: Video, features: Features) -> Result:
+        """What `stream` says as the recording is played to it."""
         raise NotImplementedError
 
     def stream(self) -> Any:

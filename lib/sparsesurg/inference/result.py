@@ -9,8 +9,14 @@ import pandas as pd
 from torch import Tensor
 
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.predictions import Predictions, probability_table, timeline_table
-from sparsesurg.study.exports import named_segments
+from sparsesurg.pipeline.cases import Case, write_cases
+from sparsesurg.pipeline.predictions import (
+    Predictions,
+    frame_table,
+    probability_table,
+    timeline_table,
+)
+from sparsesurg.study.exports import export_timeline
 from sparsesurg.study.video import Video
 
 Masks = Callable[[], Iterator[tuple[int, np.ndarray]]]
@@ -23,6 +29,8 @@ class Timeline:
     probs: Tensor
     names: Sequence[str]
     numbered: bool = False
+    intervals: Tensor | None = None  # (C, 2): the 90% interval of each class's seconds
+    countdowns: Tensor | None = None  # (T, C): seconds until each class, from past frames only
 
 
 @dataclass(frozen=True)
@@ -40,19 +48,37 @@ class Result:
     @property
     def timeline(self) -> pd.DataFrame:
         """frame, time, label, confidence."""
-        return timeline_table(self.video, self.frames, self._main.probs, self._main.names)
+        return timeline_table(self.video, self.frames, self.case.probs, self.case.names)
 
     @property
     def probabilities(self) -> pd.DataFrame:
         """frame, time, and a column for each class."""
-        return probability_table(self.video, self.frames, self._main.probs, self._main.names)
+        return probability_table(self.video, self.frames, self.case.probs, self.case.names)
 
     @property
     def segments(self) -> pd.DataFrame:
         """start, end (in seconds), label."""
-        labels = self._main.probs.argmax(1).cpu().numpy()
-        runs = named_segments(self.video, self.frames, labels, self._main.names)
-        return pd.DataFrame(runs, columns=["start", "end", "label"])
+        return self.case.segments
+
+    @property
+    def durations(self) -> pd.DataFrame:
+        """video, phase, seconds, low, high."""
+        return self.case.durations
+
+    @property
+    def countdowns(self) -> pd.DataFrame:
+        """frame, time, and the seconds until each class."""
+        return frame_table(self.video, self.frames, self._countdown_columns(required=True))
+
+    @property
+    def case(self) -> Case:
+        """The main timeline, with our doubts about it."""
+        if not self.timelines:
+            raise InputError("This model has no timeline. Train tasot, timestamps or surgmint.")
+        main = next(iter(self.timelines.values()))
+        return Case(
+            self.video, self.frames, main.probs, main.names, main.intervals, self.unfamiliar
+        )
 
     def masks(self) -> Iterator[tuple[int, np.ndarray]]:
         """Each sampled frame's number and class ids, at the source's size, one frame at a time."""
@@ -61,16 +87,32 @@ class Result:
         return self.mask_source()
 
     def save(self, out: str | Path) -> None:
-        """Write predictions/<task>/ours/, as a run does."""
-        predictions = Predictions(Path(out).expanduser() / "predictions")
-        for task, own in self.timelines.items():
-            names = () if own.numbered else own.names
-            predictions.timeline(task, "ours", self.video, self.frames, own.probs, names)
+        """Write this recording's predictions/<task>/ours/ and timelines/, as a run does."""
+        out, video = Path(out).expanduser(), self.video
+        predictions = Predictions(out / "predictions")
+        for task, timeline in self.timelines.items():
+            names = () if timeline.numbered else timeline.names
+            predictions.timeline(task, "ours", video, self.frames, timeline.probs, names)
+        if phases := self.timelines.get("phase"):
+            labels = phases.probs.argmax(1).cpu().numpy()
+            export_timeline(out / "timelines", video, self.frames, labels, phases.names)
+        if columns := self._countdown_columns(required=False):
+            predictions.table("anticipation", "ours", video, self.frames, columns)
         for frame, ids in self.masks() if self.mask_source else ():
-            predictions.mask(self.mask_task, "ours", self.video, frame, ids)
+            predictions.mask(self.mask_task, "ours", video, frame, ids)
 
-    @property
-    def _main(self) -> Timeline:
-        if not self.timelines:
-            raise InputError("This model has no timeline. Train tasot, timestamps or surgmint.")
-        return next(iter(self.timelines.values()))
+    def _countdown_columns(self, required: bool) -> dict[str, np.ndarray]:
+        for timeline in self.timelines.values():
+            if timeline.countdowns is not None:
+                return dict(zip(timeline.names, timeline.countdowns.cpu().numpy().T, strict=True))
+        if required:
+            raise InputError("This model has no countdowns. Train timestamps or surgmint.")
+        return {}
+
+
+def save_results(out: Path, results: Sequence[Result]) -> None:
+    """Each result's files, and the durations and review of them all."""
+    for result in results:
+        result.save(out)
+    if cases := [result.case for result in results if result.timelines]:
+        write_cases(out, cases)

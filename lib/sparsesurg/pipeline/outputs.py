@@ -2,16 +2,20 @@
 
 import json
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.staging import MANIFEST
+from sparsesurg.files import save
+from sparsesurg.pipeline.staging import MANIFEST, publish, stage
 
 RECORD = "run.json"
+FORMAT = 1  # of that file
 LOCKED = "SPARSESURG_LOCKED"  # in which the runner tells its kernel which OUT it holds
 SCORES = ("scores.csv", "per_video.csv", "metrics.json", "headline.csv", "budgets.csv")
 RESULTS = (*SCORES, "model.safetensors", "predictions")
@@ -69,6 +73,26 @@ def lock(out: Path) -> BaseFileLock:
                 f"Another run is writing to {out}. Wait for it, or choose another out."
             ) from error
     return held
+
+
+@contextmanager
+def writing(out: Path, command: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """For a command that runs no notebook: a folder to write in, and a record to fill in."""
+    record = {"format": FORMAT, "notebook": command, "status": "finished", "note": ""}
+    held, staging = lock(out), stage(out)
+    try:
+        yield staging, record
+        if aside := publish(out, owned(command)):
+            record["note"] = f"{record['note']} {moved_aside(aside)}".strip()
+        save(out / RECORD, json.dumps(record, indent=2) + "\n")
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        held.release(force=True)
+
+
+def moved_aside(folder: Path) -> str:
+    """A sentence that says where a person's files went."""
+    return f"Files that these results would have replaced are in {folder}."
 
 
 def read_record(out: Path) -> dict[str, Any]:

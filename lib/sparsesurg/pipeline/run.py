@@ -15,14 +15,21 @@ from typing import Any
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
 from sparsesurg.files import save
-from sparsesurg.pipeline.outputs import RECORD, claim, finished_record, lock, owned
+from sparsesurg.pipeline.outputs import (
+    FORMAT,
+    RECORD,
+    claim,
+    finished_record,
+    lock,
+    moved_aside,
+    owned,
+)
 from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import GIVEN, Settings
 from sparsesurg.pipeline.staging import publish, stage
 from sparsesurg.study.check import checked_study
 from sparsesurg.study.state import state_folder, study_name
 
-FORMAT = 1  # of run.json
 LIBRARIES = ("sparsesurg", "torch", "torchvision", "timm", "transformers", "av", "numpy")
 
 
@@ -72,7 +79,7 @@ class Run:
             if status == "finished" or not earlier:
                 self._write_record("unfinished", "")
                 if aside := publish(self.destination, owned(self.notebook)):
-                    note = f"{note} Files that this run would have replaced are in {aside}.".strip()
+                    note = f"{note} {moved_aside(aside)}".strip()
                 self._write_record(status, note)
             elif status == "waiting":
                 self._write_record(status, note, earlier=earlier)
