@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, dropout1d, interpolate, pad
 
-from sparsesurg.models.mstcn import Dilated
+from sparsesurg.models.mstcn import DilatedResidualLayers
 
 LEVELS = 3
 SHORTEST = 79  # frames that survive three poolings; shorter videos repeat their last
@@ -16,13 +16,16 @@ class SAHC(nn.Module):
 
     def __init__(self, features: int, classes: int, width: int, layers: int) -> None:
         super().__init__()
-        self.enter, self.frames = nn.Conv1d(features, width, 1), Dilated(width, layers + 1, 3, True)
-        self.levels = nn.ModuleList(Dilated(width, layers, 3, True) for _ in range(LEVELS))
+        self.project = nn.Conv1d(features, width, 1)
+        self.frames = DilatedResidualLayers(width, layers + 1, 3, True)
+        self.levels = nn.ModuleList(
+            DilatedResidualLayers(width, layers, 3, True) for _ in range(LEVELS)
+        )
         self.lateral = nn.Conv1d(width, width, 1)
         self.positions = nn.Parameter(0.02 * torch.randn(POSITIONS, width))
         self.attend = nn.MultiheadAttention(width, 8, batch_first=True)
         self.attended = nn.Sequential(nn.LayerNorm(width), nn.Dropout(0.1))
-        self.think = nn.Sequential(
+        self.feed_forward = nn.Sequential(
             nn.Linear(width, 8 * width),
             nn.ReLU(),
             nn.Dropout(0.1),
@@ -35,20 +38,20 @@ class SAHC(nn.Module):
         """(B, T, D) features to logits: of each level, coarsest first, and last of the frames."""
         length = features.shape[1]
         x = pad(features.mT, (0, max(0, SHORTEST - length)), mode="replicate")
-        maps = [self.frames(self.enter(dropout1d(x, 0.5, self.training)).mT).mT]
+        maps = [self.frames(self.project(dropout1d(x, 0.5, self.training)))]
         for level in self.levels:
-            maps.append(avg_pool1d(level(maps[-1].mT).mT, 7, 3))
+            maps.append(avg_pool1d(level(maps[-1]), 7, 3))
         pyramid = [maps.pop()]
         for finer in reversed(maps):
             above = interpolate(pyramid[-1], finer.shape[-1], mode="linear")
             pyramid.append(above + self.lateral(finer))
-        *segments, query = (self._placed(level.mT) for level in pyramid)
+        *segments, query = (self._with_positions(level.mT) for level in pyramid)
         for keys in reversed(segments):
-            found, _ = self.attend(query, keys, keys, need_weights=False)
-            query = self.think(query + self.attended(found))
+            context, _ = self.attend(query, keys, keys, need_weights=False)
+            query = self.feed_forward(query + self.attended(context))
         coarse = [p.mT[:, : max(1, p.shape[-1] * length // x.shape[-1])] for p in pyramid[:-1]]
         return [self.classify(level) for level in (*coarse, query[:, :length])]
 
-    def _placed(self, level: Tensor) -> Tensor:
+    def _with_positions(self, level: Tensor) -> Tensor:
         index = torch.arange(level.shape[1], device=level.device)
         return level + self.positions[index.clamp(max=POSITIONS - 1)]
