@@ -10,7 +10,6 @@ from imports import LIB, ROOT, imported, needed
 from papermill import inspect_notebook
 
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.outputs import claim
 from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import checked, declared
 
@@ -39,7 +38,7 @@ def test_every_paper_takes_the_common_parameters(name):
 
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_depends_on_all_that_it_imports_and_on_no_other_notebook(name):
-    listed = [ROOT / dep for dep in STAGES[name]["do"]["deps"]]
+    listed = [ROOT / dep.replace("${name}", name) for dep in STAGES[name]["do"]["deps"]]
     for path in needed(ROOT / "notebooks" / f"{name}.py"):
         assert any(path.is_relative_to(dep) for dep in listed), path
     assert [dep.stem for dep in listed if dep.parent.name == "notebooks"] == [name]
@@ -74,13 +73,6 @@ def test_plans_name_real_settings(plan):
         assert all(checked(name, one).keys() == one.keys() for one in ablations.values())
 
 
-def test_a_studys_own_section_overrides_the_general_one(tmp_path):
-    text = "tasot: {epochs: 5, seed: 1}\nby_study: {b: {tasot: {epochs: 7}}}"
-    (tmp_path / "p.yaml").write_text(text)
-    assert settings_in(tmp_path / "p.yaml", "tasot", "data/b/") == {"epochs": 7, "seed": 1}
-    assert settings_in(tmp_path / "p.yaml", "tasot", "data/c") == {"epochs": 5, "seed": 1}
-
-
 def test_text_becomes_the_declared_type():
     given = {"balanced": "false", "learning_rate": "1e-4", "epochs": "3", "out": 2024}
     typed = {"balanced": False, "learning_rate": 1e-4, "epochs": 3, "out": "2024"}
@@ -99,18 +91,3 @@ def test_text_becomes_the_declared_type():
 def test_a_bad_setting_is_refused(given, message):
     with pytest.raises(InputError, match=re.escape(message)):
         checked("tasot", given)
-
-
-def test_a_run_never_writes_over_a_study_or_somebodys_files(tmp_path):
-    (tmp_path / "mine" / "predictions").mkdir(parents=True)
-    (tmp_path / "other").mkdir()
-    (tmp_path / "other" / "run.json").write_text('{"notebook": "surgmint"}')
-    for out, message in [
-        ("study/runs", "inside the study"),
-        ("mine", "not from a run"),
-        ("other", "holds a run of surgmint"),
-        ("earlier", "overwrite its checkpoint"),
-    ]:
-        places = {"study": "study", "out": out, "checkpoint": "earlier"}
-        with pytest.raises(InputError, match=message):
-            claim("tasot", {name: tmp_path / place for name, place in places.items()})

@@ -12,19 +12,21 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from sparsesurg.errors import InputError
 from sparsesurg.files import save
-from sparsesurg.pipeline.staging import MANIFEST, publish, stage
+from sparsesurg.pipeline.staging import publish, stage
 
 RECORD = "run.json"
 FORMAT = 1  # of that file
 LOCKED = "SPARSESURG_LOCKED"  # in which the runner tells its kernel which OUT it holds
 SCORES = ("scores.csv", "per_video.csv", "metrics.json", "headline.csv", "budgets.csv")
-RESULTS = (*SCORES, "model.safetensors", "predictions")
+RESULTS = (*SCORES, "losses.csv", "model.safetensors", "predictions")
+TIMELINES = (*RESULTS, "probabilities", "durations.csv", "review.csv")
+TYPED_INTO = ("cluster_names.yaml",)  # which DVC leaves when it removes the rest, run.json too
 OWNED = {  # what each notebook always leaves, even if it is empty
     "features": ("features",),
-    "tasot": (*RESULTS, "captions", "timelines", "cluster_names.yaml", "suggestions.csv"),
-    "timestamps": (*RESULTS, "timelines", "suggestions.csv"),
+    "tasot": (*TIMELINES, "captions", "timelines", "cluster_names.yaml", "suggestions.csv"),
+    "timestamps": (*TIMELINES, "timelines", "suggestions.csv"),
     "active_masks": (*RESULTS, "effort"),
-    "surgmint": (*RESULTS, "exports"),
+    "surgmint": (*TIMELINES, "exports"),
     "report": ("pages", "index.html", "summary.txt"),
     "benchmarks": ("scores.csv",),
     "gpu": ("scores.csv",),
@@ -50,8 +52,8 @@ def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
     if owner not in (None, notebook):
         raise InputError(f"{out} holds a run of {owner}. Choose another folder for {notebook}.")
     names = (*owned(notebook), f"{notebook}.py", f"{notebook}.ipynb")
-    taken = [out / name for name in names if (out / name).exists()]
-    if taken and owner is None and not (out / MANIFEST).is_file():  # DVC removes run.json
+    taken = [out / name for name in names if (out / name).exists() and name not in TYPED_INTO]
+    if taken and owner is None:
         raise InputError(
             f"{taken[0]} is not from a run, and must not be replaced. Choose another out."
         )
