@@ -155,6 +155,6 @@ def pretend_gpu():
         stack.enter_context(patch("torch.autocast", bfloat16))
         stack.enter_context(patch.object(ThreadPoolExecutor, "submit", submit))
         stack.enter_context(patch.object(clip_grad, "_group_tensors_by_device_and_dtype", grouped))
-        for module in ("speed.gpu", "pipeline.training"):
+        for module in ("speed.gpu", "methods.training"):
             stack.enter_context(patch(f"sparsesurg.{module}.replayed", replayed))
         yield stack.enter_context(card)

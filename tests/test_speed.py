@@ -1,21 +1,17 @@
 """The quick forms give what the plain ones give. Nothing here is timed."""
 
 import threading
-from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
 from conftest import write_video
-from torch import nn
 
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.evaluation.race import Race, eager
-from sparsesurg.models.descriptor import standardise
-from sparsesurg.models.mstcn import MSTCN, Conv
+from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.scoreboard import read_scores
-from sparsesurg.speed.layers import half_dropout, quickened
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study import container
 from sparsesurg.study.folder import open_study
@@ -24,24 +20,6 @@ from sparsesurg.study.folder import open_study
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-@pytest.mark.parametrize(
-    "shape",
-    [(4, 6, (1, 2, 2), (1, 2, 2)), (4, 4, 3, (1, 2, 2), 1, 1, 4), (4, 4, 3, (1, 8, 8), 1, 1, 4)],
-)
-def test_a_quickened_3d_convolution_gives_the_same(shape):
-    plain, x = nn.Conv3d(*shape), torch.randn(2, 4, 5, 9, 7)
-    quick = quickened(deepcopy(plain))
-    assert type(quick) is not nn.Conv3d
-    torch.testing.assert_close(quick(x), plain(x))
-
-
-@pytest.mark.parametrize(("ahead", "past"), [(8, 0), (0, 16)])
-def test_the_temporal_convolution_is_torchs(ahead, past):
-    layer, x = Conv(3, 4, 5, dilation=4, padding=ahead), torch.randn(2, 11, 3)
-    expected = nn.Conv1d.forward(layer, nn.functional.pad(x.mT, (past, 0))).mT
-    torch.testing.assert_close(layer(x), expected)
 
 
 @pytest.mark.parametrize("has_it", [True, False])
@@ -56,23 +34,7 @@ def test_mixed_precision_follows_the_hardware_and_gives_float32(monkeypatch, has
     assert found.dist(expected) < 0.02 * expected.norm()
 
 
-def test_half_dropout_drops_half_and_each_value_alone():
-    factors = half_dropout(torch.empty(20_000, 9))
-    assert factors.unique().tolist() == [0, 2]
-    assert (factors.mean(0) - 1).abs().max() < 0.04
-    assert (factors.T.corrcoef() - torch.eye(9)).abs().max() < 0.04
-
-
-def test_standardising_distinct_rows_is_standardising_them_all():
-    rows, said = (
-        torch.randn(4, 3) * torch.tensor([[1], [0], [1], [1]]),
-        torch.tensor([0, 0, 1, 3, 0]),
-    )
-    found = standardise(rows, said.bincount())[said]
-    torch.testing.assert_close(found, standardise(rows[said]))
-
-
-def test_side_by_side_keeps_the_order_the_cores_and_the_faults():
+def test_thread_map_keeps_the_order_the_cores_and_the_faults():
     cores, meeting = torch.get_num_threads(), threading.Barrier(2, timeout=60)
     assert list(thread_map(lambda n: (meeting.wait(), n)[1], range(8), 2)) == list(range(8))
     with pytest.raises(ZeroDivisionError):

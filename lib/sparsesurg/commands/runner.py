@@ -37,11 +37,14 @@ class LocalKernel(AsyncKernelManager):
         extra |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
         # Progress bars belong on the terminal, not in the saved notebook.
         flags = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
-        flags.append("--log-level=CRITICAL")  # or it logs its own shutdown as an error
         flags.append("--IPKernelApp.exec_lines=import sparsesurg.speed.startup as _; _.hurry()")
         await super().start_kernel(
             **options | {"env": os.environ | extra, "extra_arguments": flags}
         )
+
+    async def shutdown_kernel(self, now: bool = False, restart: bool = False) -> None:  # type: ignore[override]
+        """All is saved by now. Asked politely, a kernel can trip over its own closing sockets."""
+        await super().shutdown_kernel(True, restart)
 
 
 def resolve(

@@ -68,7 +68,7 @@ class Settings:
         cell = _parameters_cell(notebook)
         self._schema, self._namespace = _schema(cell), namespace
         self._defaults: dict[str, Any] = {}
-        exec(cell, dict(namespace), self._defaults)
+        exec(cell, globals() | dict(namespace), self._defaults)
         self._given = os.environ.get(GIVEN, "").split()
         self._fallbacks: dict[str, Any] = {}
         self._inherited: dict[str, tuple[Any, Any, Path]] = {}

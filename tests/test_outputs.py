@@ -1,0 +1,126 @@
+"""A run never costs a finished result, a person's file, or another study's state."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from notebooks import files
+
+from sparsesurg.commands.cells import run_cells
+from sparsesurg.errors import InputError
+from sparsesurg.pipeline.outputs import claim, finished_record, read_record, writing
+from sparsesurg.pipeline.run import Run
+from sparsesurg.study.folder import open_study
+from sparsesurg.study.state import state_folder
+
+
+def make_study(root, seed=0, names=("op1", "op2")):
+    (root / "videos").mkdir(parents=True, exist_ok=True)
+    for number, name in enumerate(names):
+        np.save(root / f"videos/{name}.npy", np.full((9, 2), 10.0 * seed + number))
+    return open_study(root)
+
+
+@pytest.fixture
+def start(tmp_path):
+    make_study(tmp_path / "study")
+    given = {"study": tmp_path / "study", "out": tmp_path / "out"}
+
+    def started(**written):
+        run = Run("report", vars(run_cells("report", given, until="out: str")))
+        for name, text in written.items():
+            (run.out / "pages").mkdir(exist_ok=True)
+            (run.out / "pages" / name).write_text(text)
+        return run
+
+    return started
+
+
+def test_a_run_never_writes_over_a_study_or_somebodys_files(tmp_path):
+    (tmp_path / "mine/predictions").mkdir(parents=True)
+    for folder, name in (("other", "run.json"), ("notes", "tasot.ipynb")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / name).write_text('{"notebook": "surgmint"}')
+    for out, message in [
+        ("study/runs", "inside the study"),
+        ("mine", "not from a run"),
+        ("notes", "not from a run"),
+        ("other", "holds a run of surgmint"),
+        ("earlier", "overwrite its checkpoint"),
+    ]:
+        places = {"study": "study", "out": out, "checkpoint": "earlier"}
+        with pytest.raises(InputError, match=message):
+            claim("tasot", {name: tmp_path / place for name, place in places.items()})
+
+
+def test_a_new_run_replaces_its_own_files_and_keeps_a_persons(start, tmp_path):
+    out = tmp_path / "out"
+    start(stale="1", edited="1", same="1").record("finished")
+    for name in ("pages/edited", "pages/added", "notes.txt"):
+        (out / name).write_text("typed")
+    start(edited="2", same="2").record("finished")
+    assert files(out / "pages") == {"edited": b"2", "same": b"2"}
+    (kept,) = (out / "kept").iterdir()
+    assert files(kept) == {"pages/edited": b"typed", "pages/added": b"typed"}
+    assert (out / "notes.txt").read_text() == "typed"
+    assert str(kept) in read_record(out)["note"]
+
+
+def test_a_skipped_or_waiting_run_keeps_a_finished_one(start, tmp_path):
+    out = tmp_path / "out"
+    start(page="1").record("finished", "Done.")
+    before = files(out)
+    with pytest.raises(InputError, match=r"Add labels\. .* keeps its finished run"):
+        start().record("skipped", "Add labels.")
+    assert files(out) == before
+    for _ in range(2):
+        start().record("waiting", "Correct the round.")
+    assert (read_record(out)["status"], finished_record(out)["note"]) == ("waiting", "Done.")
+    assert files(out / "pages") == {"page": b"1"}
+
+
+def test_what_is_written_after_the_end_joins_the_results(start, tmp_path):
+    (run := start(page="1")).record("finished")
+    (run.out / "pages/later").write_text("2")
+    run.republish()
+    assert files(tmp_path / "out/pages") == {"page": b"1", "later": b"2"}
+    assert not (tmp_path / "out/kept").exists()
+
+
+def test_two_processes_cannot_share_an_out(tmp_path):
+    code = "import pathlib, sparsesurg.pipeline.outputs as o; o.lock(pathlib.Path.cwd())"
+
+    def second():
+        return subprocess.run(
+            [sys.executable, "-c", code], cwd=tmp_path, capture_output=True
+        ).stderr
+
+    with writing(tmp_path, "score"):
+        assert b"Another run is writing" in second()
+    assert second() == b""
+
+
+def test_studies_of_one_name_have_their_own_state_even_after_a_move(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (make_study(tmp_path / site / "cases", n) for n, site in enumerate("ab"))
+    assert [state_folder(s).name for s in (first, second, first)] == ["cases", "cases-2", "cases"]
+    shutil.move(tmp_path / "b", tmp_path / "moved")
+    grown = make_study(tmp_path / "moved/cases", 1, ("op1", "op2", "op3"))
+    assert state_folder(grown).name == "cases-2"
+    assert "op1" not in (tmp_path / "state/cases/study.json").read_text()
+
+
+def test_a_state_folder_without_an_owner_goes_to_the_study_it_speaks_of(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "state/cases/rounds/round_01").mkdir(parents=True)
+    manifest = {"format": 1, "round": 1, "clips": [{"video": "hernia7", "frames": [0]}]}
+    (tmp_path / "state/cases/rounds/round_01/round.json").write_text(json.dumps(manifest))
+    assert state_folder(make_study(tmp_path / "a/cases")).name == "cases-2"
+    assert state_folder(make_study(tmp_path / "b/cases", 1, ["hernia7"])).name == "cases"
+
+
+def test_the_released_state_is_found(released):
+    assert state_folder(open_study("study")) == released / "state/study"
