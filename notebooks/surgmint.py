@@ -47,7 +47,7 @@ from sparsesurg.metrics.ranking import frame_map
 from sparsesurg.metrics.timelines import timeline_scores
 from sparsesurg.models.descriptor import Descriptor, moving_average
 from sparsesurg.models.flow import load_flow
-from sparsesurg.models.fpn import FPN, Detailer
+from sparsesurg.models.fpn import FPN, HighResFPN
 from sparsesurg.models.mvit import VideoBackbone
 from sparsesurg.models.proposer import Proposer
 from sparsesurg.models.sam import Tracker
@@ -405,7 +405,7 @@ def key_frames(chosen: Sequence[Video]) -> list[KeyFrame]:
     ]
 
 
-def study_keys(network: Detailer, chosen: Sequence[Video], steps: int, rate: float) -> list[float]:
+def study_keys(network: nn.Module, chosen: Sequence[Video], steps: int, rate: float) -> list[float]:
     known = key_frames(chosen)
 
     def draw(_: float) -> list[Tensor]:
@@ -422,7 +422,7 @@ def study_keys(network: Detailer, chosen: Sequence[Video], steps: int, rate: flo
 
 
 if (filled and run.trains) or run.model.holds("detailer"):
-    detailer = run.model.restore("detailer", Detailer(fpn_encoder, len(classes)), optional=True)
+    detailer = run.model.restore("detailer", HighResFPN(fpn_encoder, len(classes)), optional=True)
     run.model.keep(detailer=detailer.to(run.device).eval())
 elif filled:  # a checkpoint from before there was one
     detailer = segmenter

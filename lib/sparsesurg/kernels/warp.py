@@ -30,17 +30,31 @@ def flow_confidence(to_key: Tensor, from_key: Tensor) -> Tensor:
     return inside[:, None] * torch.exp2(-(error / tolerance).clamp(max=40))
 
 
-def blur(maps: Tensor, reach: int) -> Tensor:
+def photometric_confidence(warped: Tensor, target: Tensor, radius: int) -> Tensor:
+    """(N, 1, H, W): c = exp(−16 e²), for a warped key picture and its target, both in 0–255.
+
+    e is their mean absolute difference within `radius`, relative to the brightness nearby.
+
+    >>> target = torch.full((1, 3, 1, 2), 80.0)
+    >>> photometric_confidence(target + 25, target, 1)  # e = 25 / (80 + 20)
+    tensor([[[[0.3679, 0.3679]]]])
+    """
+    brightness = blur(target.mean(1, True), 2 * radius) + 20
+    error = blur((warped - target).abs().mean(1, True), radius) / brightness
+    return (-16 * error**2).clamp(min=-30).exp()
+
+
+def blur(maps: Tensor, radius: int) -> Tensor:
     """The mean of (N, C, H, W) maps over a square that reaches this far each way."""
     for dim in (-1, -2):
-        sums = pad(maps.movedim(dim, -1), (reach + 1, reach, 0, 0), mode="replicate").cumsum(-1)
-        maps = (sums[..., 2 * reach + 1 :] - sums[..., : -2 * reach - 1]).movedim(-1, dim)
-    return maps / (2 * reach + 1) ** 2
+        sums = pad(maps.movedim(dim, -1), (radius + 1, radius, 0, 0), mode="replicate").cumsum(-1)
+        maps = (sums[..., 2 * radius + 1 :] - sums[..., : -2 * radius - 1]).movedim(-1, dim)
+    return maps / (2 * radius + 1) ** 2
 
 
-def close_gaps(chances: Tensor) -> Tensor:
-    """A 3×3 closing of each class of (N, J, H, W) chances, which takes only from class 0."""
-    background, classes = chances[:, :1], chances[:, 1:]
+def close_gaps(probs: Tensor) -> Tensor:
+    """A 3×3 morphological closing of each class of (N, J, H, W), taking only from class 0."""
+    background, classes = probs[:, :1], probs[:, 1:]
     grown = max_pool2d(classes.contiguous(memory_format=torch.channels_last), 3, 1, 1)
     gain = -max_pool2d(-grown, 3, 1, 1) - classes
     wanted = gain.sum(1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Light segmenters: feature pyramids on a pretrained convolutional encoder."""
+"""Light segmenters: feature pyramid networks (FPNs) on a pretrained convolutional encoder."""
 
 import torch
 from torch import Tensor, nn
@@ -34,19 +34,19 @@ class FPN(nn.Module):
         return resized(self.head(merged), pictures)
 
 
-class Detailer(nn.Module):
+class HighResFPN(nn.Module):
     """A pyramid that also reads the encoder's first layer, so that thin jaws survive."""
 
-    def __init__(self, backbone: str, classes: int, width: int = 32, slim: int = 16) -> None:
+    def __init__(self, backbone: str, classes: int, width: int = 32, head_width: int = 16) -> None:
         super().__init__()
         self.encoder = timm_model(backbone, "fpn_encoder", features_only=True, out_indices=range(4))
         self.normalise = Normalise(*(self.encoder.pretrained_cfg[name] for name in ("mean", "std")))
         first, *channels = self.encoder.feature_info.channels()
         self.lateral = nn.ModuleList(block(inputs, width, 1) for inputs in channels)
-        self.merge = nn.Sequential(block(width, width), nn.Conv2d(width, slim, 1))
-        self.edges = nn.Conv2d(first, slim, 1)
+        self.merge = nn.Sequential(block(width, width), nn.Conv2d(width, head_width, 1))
+        self.edges = nn.Conv2d(first, head_width, 1)
         self.head = nn.Sequential(
-            nn.BatchNorm2d(slim), nn.ReLU(), nn.Conv2d(slim, classes, 3, padding=1)
+            nn.BatchNorm2d(head_width), nn.ReLU(), nn.Conv2d(head_width, classes, 3, padding=1)
         )
         last_frozen = self.encoder.feature_info.module_name(1)
         for name, part in self.encoder.named_children():  # edge detectors need no training

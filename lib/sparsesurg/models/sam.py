@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from sparsesurg.kernels.pieces import pieces
+from sparsesurg.kernels.components import connected_components
 from sparsesurg.models.encoder import IMAGENET, Normalise
 from sparsesurg.models.weights import fetching
 
@@ -35,14 +35,13 @@ class Redrawer(Sam):
         super().__init__("Sam2Model", name, device)
 
     @torch.no_grad()
-    def redraw(self, picture: Tensor, chances: Tensor) -> Tensor:
-        """Prompt with the box and the innermost point of each piece of (C, S, S) chances."""
-        found = [
-            (c, p) for c, plane in enumerate(chances.cpu().numpy()) for p in pieces(plane > 0.5)
-        ]
+    def redraw(self, picture: Tensor, probs: Tensor) -> Tensor:
+        """Prompt with the box and the innermost point of each piece of (C, S, S) masks."""
+        planes = enumerate(probs.cpu().numpy() > 0.5)
+        found = [(c, piece) for c, plane in planes for piece in connected_components(plane)]
         if not found:
-            return chances
-        prompts = chances.new_tensor([_prompt(piece) for _, piece in found]) * self.side
+            return probs
+        prompts = probs.new_tensor([_prompt(piece) for _, piece in found]) * self.side
         logits = self.model(
             self._pixels(picture),
             input_boxes=prompts[None, :, :2].flatten(2),
@@ -50,7 +49,7 @@ class Redrawer(Sam):
             input_labels=torch.ones_like(prompts[None, :, 2:, 0], dtype=torch.long),
             multimask_output=False,
         ).pred_masks[0, :, 0]
-        redrawn = logits.new_zeros(len(chances), *logits.shape[1:])
+        redrawn = logits.new_zeros(len(probs), *logits.shape[1:])
         for (c, _), plane in zip(found, logits.sigmoid(), strict=True):
             redrawn[c] = redrawn[c].maximum(plane)
         return redrawn.float()
