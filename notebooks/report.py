@@ -154,7 +154,7 @@ def section(name: str) -> str:
         return MARKDOWN.render(f"{text}**{record['status'].capitalize()}.** {record['note']}")
     html = MARKDOWN.render(f"{text}{literal(record['note'])} ({record['seconds']:.0f} s)")
     if path.is_file():
-        scores = headline(read_scores(path.parent))
+        scores = headline(read_scores(path.parent)).assign(patients=0)
         tasks = [task for task in scores.task.unique() if task != "anticipation"]  # in minutes
         if figure := score_bars(scores, record["data"], *tasks):
             html += figure_html(json.loads(figure.to_json()))

@@ -1,15 +1,18 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from scipy.stats import binomtest
 from sklearn import metrics
 
+from sparsesurg.evaluation.paired import paired_difference, permutation_p
 from sparsesurg.metrics.anticipation import countdowns
 from sparsesurg.metrics.detection import detection_map
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.matching import legacy_f1
-from sparsesurg.metrics.timelines import segment_f1, segments, timeline_scores
+from sparsesurg.metrics.timelines import pooled_scores, segment_f1, segments, timeline_scores
 from sparsesurg.pipeline.scoreboard import Scoreboard
 from sparsesurg.study.video import Video
 
@@ -62,9 +65,54 @@ def test_a_countdown_is_unknown_across_unlabelled_frames():
 
 
 def test_intervals_resample_patients_not_frames():
-    board, videos = Scoreboard(3), [Video(name, Path(), name[0]) for name in ("a1", "a2", "b1")]
-    board.add("t", "m", [(v, {"accuracy": float(v.patient == "a")}) for v in videos] * 100)
-    board.add("t", "lone", [(v, {"accuracy": 0.5, "f1": np.nan}) for v in videos[:2]])
-    first, lone = board.table().itertuples()
-    assert (first.seed, first.value, first.low, first.high) == (3, 0.666667, 0, 1)
-    assert np.isnan(lone.low)
+    board, videos = Scoreboard(3), [Video(name, Path(), name) for name in "abcdef"]
+    frames = [(video, {"accuracy": float(video.patient < "d")}) for video in videos]
+    board.add("t", "once", frames)
+    board.add("t", "often", frames * 100)
+    once, often = board.table().itertuples()
+    assert (once.seed, once.value, once.low, once.high) == (3, 0.5, 0.166667, 0.833333)
+    assert (often.low, often.high) == (once.low, once.high)
+
+
+def test_a_score_of_five_patients_has_no_interval():
+    board, videos = Scoreboard(0), [Video(name, Path(), name) for name in "abcdef"]
+    scores = [{"accuracy": n / 9, ("jaccard", "x"): n / 9 if n else np.nan} for n in range(6)]
+    board.add("t", "m", zip(videos, scores, strict=True))
+    assert board.table().low.notna().tolist() == [True, False, False]
+    units = [list(zip(videos[:5], scores[start:], strict=False)) for start in (0, 1)]
+    assert np.isnan(paired_difference(*units, "accuracy")[1:]).all()
+
+
+def test_the_verdict_says_what_is_live_and_who_was_scored():
+    board, videos = Scoreboard(0), [Video(name, Path(), name) for name in "ab"]
+    board.add("phase", "position", [(video, {"click_accuracy": 0.25}) for video in videos])
+    board.add("phase", "ours", [(videos[0], {"click_accuracy": 0.5})])
+    board.mark_live("phase", "ours")
+    assert board.verdict() == (
+        "- **Phases: accuracy at held-out clicks, 2 patients.** Best first: ours (live, only 1 "
+        "patient) 0.500; baseline: usual class at that point (offline) 0.250."
+    )
+
+
+@pytest.mark.parametrize("patients", [1, 2, 7, 12])
+def test_the_permutation_test_counts_every_flip_with_its_ties(patients):
+    differences = np.random.default_rng(patients).integers(-2, 6, patients)
+    sums = np.array(list(product((-1, 1), repeat=patients))) @ differences
+    assert permutation_p(differences / 7) == np.mean(np.abs(sums) >= abs(differences.sum()))
+
+
+@pytest.mark.parametrize(("patients", "error"), [(36, 1e-12), (60, 0.003)])
+def test_with_equal_differences_it_is_the_sign_test(patients, error):
+    signs = np.where(np.arange(patients) % 3, 0.1, -0.1)
+    expected = binomtest(patients // 3, patients).pvalue
+    assert permutation_p(signs) == pytest.approx(expected, abs=error)
+
+
+def test_segments_of_the_background_are_left_out_and_pooled_f1_adds_counts():
+    truth, guess = np.repeat([0, 1, 0, 2], 5), np.repeat([0, 1, 1, 2], 5)
+    whole, without = (timeline_scores(truth, guess, "abc", background) for background in (None, 0))
+    assert (whole["edit"], whole["f1@50"]) == (0.75, 6 / 7)
+    assert (without["edit"], without["f1@50"], without["accuracy"]) == (1, 1, 0.75)
+    missed = np.array([1, 1]), np.array([0, 0])
+    assert pooled_scores([(truth, guess), missed], "abc", 0)["f1@50"] == 2 * 2 / (4 + 1)
+    assert "edit" not in timeline_scores(0 * truth, 0 * guess, "abc", 0)

@@ -1,35 +1,62 @@
 """The difference between two methods on the same patients."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.stats import bootstrap
 
-from sparsesurg.metrics.scores import Scores
-from sparsesurg.study.video import Video
+from sparsesurg.metrics.scores import FEWEST_PATIENTS
+from sparsesurg.pipeline.scoreboard import Units
 
-Units = Sequence[tuple[Video, Scores]]
+MOST_ENUMERATED = 42  # patients; each two more double the time of the exact test
+RANDOM_FLIPS = 100_000
+TIE = 1e-9
+
+
+def patient_differences(first: Units, second: Units, metric: str) -> pd.Series:
+    """For each patient that both methods have a score for: the first's mean, less the second's."""
+
+    def means(units: Units) -> pd.Series:
+        rows = [(video.patient, scores[metric]) for video, scores in units if metric in scores]
+        return pd.DataFrame(rows, columns=["patient", "score"]).groupby("patient").score.mean()
+
+    return (means(first) - means(second)).dropna().astype(float)
 
 
 def paired_difference(first: Units, second: Units, metric: str) -> tuple[float, float, float]:
-    """The difference of the means, and its 95% BCa interval from 10,000 resamples of the patients.
+    """The patients' mean difference, and its 95% BCa interval from 10,000 resamples of them.
 
-    The interval is NaN where there is one patient, or all differ by the same amount.
+    The interval is NaN where there are too few patients, or all differ by the same amount.
     """
-    patients = sorted({video.patient for video, scores in (*first, *second) if metric in scores})
-    sums = np.zeros((4, len(patients)))  # each method's totals and counts
-    for row, units in ((0, first), (2, second)):
-        for video, scores in units:
-            if metric in scores:
-                sums[row : row + 2, patients.index(video.patient)] += scores[metric], 1
+    differences = patient_differences(first, second, metric)
+    if len(differences) < FEWEST_PATIENTS or np.ptp(differences.to_numpy()) < TIE:
+        return float(differences.mean()), np.nan, np.nan
+    with warnings.catch_warnings(action="ignore"):  # a degenerate interval is NaN
+        result = bootstrap([differences], np.mean, n_resamples=10_000, method="BCa", rng=0)
+    low, high = result.confidence_interval
+    return float(differences.mean()), float(low), float(high)
 
-    def difference(*columns: np.ndarray, axis: int = -1) -> np.ndarray:
-        a, m, b, n = (column.sum(axis) for column in columns)
-        return a / m.clip(1) - b / n.clip(1)
 
-    if len(patients) < 2 or np.ptp(difference(*sums[..., None])) < 1e-12:
-        return float(difference(*sums)), np.nan, np.nan
-    with warnings.catch_warnings(action="ignore"):  # the NaN says as much
-        found = bootstrap(sums, difference, n_resamples=10_000, paired=True, method="BCa", rng=0)
-    return float(difference(*sums)), *map(float, found.confidence_interval)  # type: ignore[return-value]
+def permutation_p(differences: np.ndarray) -> float:
+    """Two-sided: the share of all sign flips whose sum is as far from 0 as the one observed.
+
+    Up to MOST_ENUMERATED patients, the sums of the two halves are met in the middle, which counts
+    every flip exactly. Beyond that, RANDOM_FLIPS are drawn.
+    """
+    observed = abs(differences.sum()) - TIE
+    if observed <= 0:
+        return 1.0
+    if len(differences) > MOST_ENUMERATED:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (RANDOM_FLIPS, len(differences)))
+        return float((1 + (np.abs(signs @ differences) >= observed).sum()) / (1 + RANDOM_FLIPS))
+    left, right = (np.sort(_signed_sums(half)) for half in np.array_split(differences, 2))
+    as_high = len(right) - right.searchsorted(observed - left)
+    return float(2 * as_high.sum() / (len(left) * len(right)))  # as many are as low
+
+
+def _signed_sums(values: np.ndarray) -> np.ndarray:
+    sums = np.zeros(1)
+    for value in values:
+        sums = np.concatenate([sums + value, sums - value])
+    return sums

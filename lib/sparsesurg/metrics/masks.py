@@ -26,14 +26,13 @@ def mask_scores(truth: np.ndarray, guess: np.ndarray, tools: Mapping[int, str]) 
         real, claimed = truth == tool, (guess == tool) & (truth != IGNORE)
         if union := np.count_nonzero(real | claimed):
             iou = float(np.count_nonzero(real & claimed) / union)
-            own = {"tool_iou": iou, "dice": 2 * iou / (1 + iou), "mciou": iou}
-            own["false_alarm"] = float(not real.any())
+            of_tool = {"tool_iou": iou, "dice": 2 * iou / (1 + iou), "mciou": iou}
+            of_tool["false_alarm"] = float(not real.any())
             if real.any():
                 overlap = _boxes_overlap(real, claimed)
-                own |= {"miou": iou} | {
-                    metric: float(overlap >= t) for metric, t in OVERLAPS.items()
-                }
-            scores |= {(metric, name): value for metric, value in own.items()}
+                of_tool["miou"] = iou
+                of_tool |= {metric: float(overlap >= least) for metric, least in OVERLAPS.items()}
+            scores |= {(metric, name): value for metric, value in of_tool.items()}
     return among(scores, tools.values()) | scores
 
 
@@ -43,7 +42,7 @@ def among(scores: Scores, classes: Collection[str]) -> Scores:
     for name, value in scores.items():
         if not isinstance(name, str) and name[1] in classes and name[0] != "mciou":
             values.setdefault(name[0], []).append(value)
-    return {metric: sum(own) / len(own) for metric, own in values.items()}
+    return {metric: sum(each) / len(each) for metric, each in values.items()}
 
 
 def _boxes_overlap(first: np.ndarray, second: np.ndarray) -> float:

@@ -14,11 +14,11 @@ def mean_ap(per_class: dict[str, float], metric: str = "map") -> Scores:
     return overall | {(metric, name): value for name, value in per_class.items()}
 
 
-def frame_map(truth: np.ndarray, chances: np.ndarray, names: Sequence[str], metric: str) -> Scores:
-    """mAP of (N, C) chances. Truth is 1, 0 or −1 for unknown; a class never present is skipped."""
+def frame_map(truth: np.ndarray, probs: np.ndarray, names: Sequence[str], metric: str) -> Scores:
+    """mAP of (N, C) probabilities. Truth is 1, 0, or −1 for unknown. Absent classes are skipped."""
     per_class = {
         name: float(average_precision_score(real[real >= 0], guess[real >= 0]))
-        for name, real, guess in zip(names, truth.T, chances.T, strict=True)
+        for name, real, guess in zip(names, truth.T, probs.T, strict=True)
         if (real == 1).any()
     }
     return mean_ap(per_class, metric)

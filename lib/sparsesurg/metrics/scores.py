@@ -5,6 +5,8 @@ import numpy as np
 # A metric, or a (metric, class) pair, with its value. NaN is "undefined".
 Scores = dict[str | tuple[str, str], float]
 RESAMPLES = 2000
+# With fewer, resampling gives far too narrow intervals, and no exact test reaches p < 0.05.
+FEWEST_PATIENTS = 6
 
 
 def bootstrap(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:

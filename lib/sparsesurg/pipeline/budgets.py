@@ -1,13 +1,19 @@
 """budgets.csv: what each method reaches from each amount of annotation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from sparsesurg.metrics.scores import Scores
-from sparsesurg.pipeline.scoreboard import HEADLINE, Scoreboard, printed
+from sparsesurg.pipeline.scoreboard import (
+    HEADLINE,
+    Scoreboard,
+    Units,
+    printed,
+    without_narrow_intervals,
+)
 from sparsesurg.study.video import Video
 
 FILE = "budgets.csv"
@@ -26,13 +32,14 @@ class Budgets:
         labels: str,
         amount: float,
         method: str,
-        units: Iterable[tuple[Video, Scores]],
+        units: Units,
     ) -> None:
         """A point, if anything was scored. `labels` says in words what was annotated."""
         kept: list[tuple[Video, Scores]]
-        kept = [(video, {m: own[m] for m in own if m in HEADLINE}) for video, own in units]
-        (board := Scoreboard(0)).add(task, method, kept)
-        patients = "; ".join(sorted({video.patient for video, own in kept if own}))
+        kept = [(v, {m: scores[m] for m in scores if m in HEADLINE}) for v, scores in units]
+        board = Scoreboard(0)
+        board.add(task, method, kept)
+        patients = "; ".join(sorted({video.patient for video, scores in kept if scores}))
         for (*_, metric), interval in board.rows.items():
             row = (task, labels, round(amount, 1), method, metric, *interval, patients)
             self.rows[task, labels, method, metric] = row
@@ -47,13 +54,11 @@ class Budgets:
 
     def overview(self) -> pd.DataFrame | None:
         """A row for each budget, and a column for each method."""
-        table, index = (
-            self.table().sort_values(["metric", "amount"]),
-            ["metric", "labels", "amount"],
-        )
-        return (
-            printed(table.pivot_table("value", index, "method", sort=False)) if self.rows else None
-        )
+        if not self.rows:
+            return None
+        table = self.table().sort_values(["metric", "amount"])
+        index = ["metric", "labels", "amount"]
+        return printed(table.pivot_table("value", index, "method", sort=False))
 
 
 def read_budgets(folders: Sequence[Path]) -> pd.DataFrame:
@@ -61,4 +66,5 @@ def read_budgets(folders: Sequence[Path]) -> pd.DataFrame:
     options = {"keep_default_na": False, "na_values": {"low": [""], "high": [""]}}
     paths = [folder / FILE for folder in folders if (folder / FILE).is_file()]
     tables = [pd.read_csv(path, dtype={"patients": str}, **options) for path in paths]
-    return pd.concat([table for table in tables if len(table)] or [Budgets().table()])
+    rows = pd.concat([t for t in tables if len(t)] or [Budgets().table()], ignore_index=True)
+    return without_narrow_intervals(rows, rows.patients.str.count(";") + 1)

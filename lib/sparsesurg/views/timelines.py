@@ -19,9 +19,9 @@ def ribbons(
     runs = [(row, *run) for row, labels in rows.items() for run in segments(np.asarray(labels))]
     figure = canvas(title, 130 + 30 * len(rows), barmode="overlay", bargap=0.15)
     for label in [*range(len(names)), -2]:
-        own = [(text(row), start, end) for row, start, end, c in runs if max(c, -2) == label]
-        if own:
-            ys, starts, ends = map(list, zip(*own, strict=True))
+        of_label = [(text(row), start, end) for row, start, end, c in runs if max(c, -2) == label]
+        if of_label:
+            ys, starts, ends = map(list, zip(*of_label, strict=True))
             figure.add_bar(
                 y=ys,
                 base=edges[starts].round(4).tolist(),
