@@ -49,7 +49,7 @@ from sparsesurg.methods.training import descend
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import Raft
-from sparsesurg.models.fpn import FPN, Detailer
+from sparsesurg.models.fpn import FPN, HighResFPN
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.models.mvit import VideoBackbone
 from sparsesurg.models.proposer import Proposer
@@ -169,7 +169,7 @@ def architectures() -> Iterator[tuple[str, nn.Module, tuple[int, ...], Callable]
     cnn = ClipCNN(768, 7, 256, 0)
     yield "the 3D CNN", cnn, (8, 29, 768, 14, 14), lambda n, x: torch.cat(n(x.unbind()))
     yield "FPN", FPN(untrained("resnet18"), 13, 128), (16, 3, 384, 384), nn.Module.__call__
-    yield "our detailer", Detailer(untrained("resnet18"), 13), (12, 3, 96, 96), nn.Module.__call__
+    yield "our FPN", HighResFPN(untrained("resnet18"), 13), (12, 3, 96, 96), nn.Module.__call__
     yield "RAFT", Raft(stored(raft_large())), (8, 3, 384, 384), lambda n, x: n(x, x.roll(3, -1))
     yield "Mask2Former Swin-L", mask2former(), (8, 3, 224, 224), lambda n, x: n(x, 64)[2]
     video = VideoBackbone(stored(mvit_v1_b()), 3, 16, 224)
