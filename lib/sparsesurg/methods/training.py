@@ -10,25 +10,10 @@ from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import forget_gradients, prefetched, replayed
 
 
-def train(
-    network: nn.Module,
-    batch: Callable[[float], Sequence[Any]],
-    loss: Callable[..., Tensor],
-    steps: int,
-    learning_rate: float,
-    title: str,
-    sgd: bool = False,
-    same_shapes: bool = True,
-) -> list[float]:
-    """Minimise `loss(*batch(share of the steps done))`, and give the loss of each step.
-
-    AdamW, or Nesterov SGD, with a short warm-up and then a cosine to a tenth of the rate.
-    Gradients are clipped at norm 1. The network is left in evaluation mode.
-
-    On a GPU, batches are drawn ahead in a thread, and those that are tensors of the `same_shapes`
-    each time replay a CUDA graph.
-    """
-    weights = [weight for weight in network.train().parameters() if weight.requires_grad]
+def optimiser_and_schedule(
+    weights: Sequence[Tensor], learning_rate: float, steps: int, sgd: bool = False
+) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
+    """AdamW, or Nesterov SGD, with a short warm-up and then a cosine to a tenth of the rate."""
     optimiser = (
         torch.optim.SGD(weights, learning_rate, momentum=0.9, weight_decay=1e-4, nesterov=True)
         if sgd
@@ -43,6 +28,28 @@ def train(
         final_div_factor=1,
         cycle_momentum=False,
     )
+    return optimiser, schedule
+
+
+def train(
+    network: nn.Module,
+    batch: Callable[[float], Sequence[Any]],
+    loss: Callable[..., Tensor],
+    steps: int,
+    learning_rate: float,
+    title: str,
+    sgd: bool = False,
+    same_shapes: bool = True,
+) -> list[float]:
+    """Minimise `loss(*batch(share of the steps done))`, and give the loss of each step.
+
+    Gradients are clipped at norm 1. The network is left in evaluation mode.
+
+    On a GPU, batches are drawn ahead in a thread, and those that are tensors of the `same_shapes`
+    each time replay a CUDA graph.
+    """
+    weights = [weight for weight in network.train().parameters() if weight.requires_grad]
+    optimiser, schedule = optimiser_and_schedule(weights, learning_rate, steps, sgd)
 
     def learn(*inputs: Any) -> Tensor:
         (value := loss(*inputs)).backward()
