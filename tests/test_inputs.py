@@ -95,7 +95,7 @@ def test_check_lists_every_fault_with_its_row(folder):
     with pytest.raises(SystemExit) as stop:
         main(["check", str(folder.root)])
     expected = [
-        "no video 'ghost'",
+        "'ghost' matches no video",
         "b.csv matches no",
         "line 2: phase 'Opn'",
         "line 4: phase 'Clse'",

@@ -74,7 +74,7 @@ def test_late_starts_and_gaps_stay_unlabelled(folder, table):
         ("time,phase\n3,5,Cut", "more cells than the header"),
         ("time,phase\n#REF!,Prép\n4,Cut", "line 2: time '#REF!'"),
         ("0,Prép\n4,Cut", "no header row"),
-        ("time,phase\n0,Prép".encode("latin-1"), "not UTF-8"),
+        (b"time,phase\n0,\x81\x8d", "Save it again as UTF-8"),
     ],
 )
 def test_a_bad_table_names_its_fault(folder, table, message):

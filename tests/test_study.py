@@ -36,7 +36,7 @@ def test_a_folder_of_videos_is_a_study(folder):
         ("videos.csv", "video,patient,split\na,P1,train\nb,p1,test", "in both train.*and test"),
         ("videos.csv", "video,split\na,tset", "line 2: split 'tset'"),
         ("videos.csv", "video\naa", "Did you mean 'a'"),
-        ("videos.csv", "video,Patient ID\na,p1", "rename the column 'Patient ID' to 'patient'"),
+        ("videos.csv", "video,Patiend\na,p1", "rename the column 'Patiend' to 'patient'"),
         ("phases/c.csv", "time,phase", "matches no video"),
         ("study.yaml", "phase: [A]", "Did you mean 'phases'"),
         ("study.yaml", "phases: A, B", "should be a list"),

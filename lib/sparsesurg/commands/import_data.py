@@ -9,6 +9,7 @@ from sparsesurg.annotation.formats import READERS
 from sparsesurg.errors import InputError, blaming
 from sparsesurg.importers.autolaparo import autolaparo
 from sparsesurg.importers.cholec import cholec80, cholecseg8k, cholect50
+from sparsesurg.importers.jigsaws import jigsaws
 from sparsesurg.importers.misaw import PATTERN, misaw
 from sparsesurg.importers.multibypass import multibypass140
 from sparsesurg.importers.pitvis import pitvis
@@ -36,7 +37,7 @@ def main(options: Namespace) -> None:
     masks = options.masks and options.masks.expanduser().resolve()
     importers = {
         f.__name__: f
-        for f in (cholec80, cholect50, cholecseg8k, autolaparo, multibypass140, pitvis)
+        for f in (cholec80, cholect50, cholecseg8k, autolaparo, multibypass140, pitvis, jigsaws)
     }
     importers["misaw"] = partial(misaw, masks=masks, pattern=options.pattern or PATTERN)
     with blaming(f"{source} is not laid out as {options.format} is"):

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from sparsesurg.errors import InputError
 from sparsesurg.importers.draft import Draft, find, video_files
+from sparsesurg.study.filenames import frame_number
 from sparsesurg.study.tables import count, read_table
-from sparsesurg.study.video import IMAGES, frame_number, numbered
+from sparsesurg.study.video import IMAGES, numbered
 
 FPS = 25
 PHASES = [

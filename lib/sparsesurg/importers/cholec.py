@@ -10,9 +10,10 @@ import numpy as np
 
 from sparsesurg.errors import InputError
 from sparsesurg.importers.draft import Draft, find, known, video_files
+from sparsesurg.study.filenames import frame_number
 from sparsesurg.study.masks import IGNORE, png
 from sparsesurg.study.tables import count, key, read_table, read_text, truth
-from sparsesurg.study.video import IMAGES, frame_number, numbered, opened_image
+from sparsesurg.study.video import IMAGES, numbered, opened_image
 
 FPS = 25
 PHASES = [

@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
 from sparsesurg.annotation.journal import Journal
 from sparsesurg.errors import InputError
 from sparsesurg.files import atomic, csv_text
+from sparsesurg.study.description import extended, read_settings, vocabulary
+from sparsesurg.study.editing import pin_mask_ids
 from sparsesurg.study.exports import change_list
-from sparsesurg.study.folder import listing, read_settings, split_of
-from sparsesurg.study.tables import key, read_table
-from sparsesurg.study.video import CONTAINERS, visible
+from sparsesurg.study.filenames import copies
+from sparsesurg.study.folder import open_study
+from sparsesurg.study.layout import Layout, survey
+from sparsesurg.study.listing import read_listing, split_of
+from sparsesurg.study.masks import mask_classes
+from sparsesurg.study.tables import key
+from sparsesurg.study.video import CONTAINERS
 
 
 @dataclass
@@ -62,63 +67,75 @@ class Draft:
         """Add it all to a study, new or not, and say what was done. No file is ever replaced."""
         if not self.videos:
             raise InputError("No video was found there. See the layouts in docs/importing.md.")
-        if not (root / "videos").is_dir() and any(p.suffix in CONTAINERS for p in visible(root)):
+        layout = survey(root, []) if root.is_dir() else Layout(root, [])
+        if layout.videos and "videos" not in layout.folders:
             raise InputError(f"Move the videos in {root} into {root / 'videos'} first.")
-        settings, (table, moved) = self._settings(root), self._table(root)
-        new = {root / place: self.files[place] for place in self._missing(root)}
+        study = open_study(root) if layout.videos and "masks" in layout.folders else None
+        self._additions(layout, mask_classes(study) if study else {})
+        (table, moved), new = self._table(layout), self._missing(layout)
+        if study:
+            pin_mask_ids(study)
         for path, content in new.items():
             with atomic(path) as partial:
                 if isinstance(content, Path):
                     partial.symlink_to(content.resolve())
                 else:
                     partial.write_bytes(content)
-        if settings != read_settings(root / "study.yaml"):
-            _rewrite(
-                root / "study.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-            )
-        _rewrite(root / "videos.csv", csv_text(table))
-        note = f" {moved} of them keep the split that their patient already had." * bool(moved)
+        description = layout.file("study.yaml")
+        if additions := self._additions(layout, {}):
+            _rewrite(description, extended(description, additions))
+        _rewrite(layout.file("videos.csv"), csv_text(table))
+        if any(place.startswith("masks/") for place in self.files):
+            pin_mask_ids(open_study(root))
+        note = f" {moved} of them keep the split that their patient already had." if moved else ""
         return f"{len(self.videos)} videos are in {root}; {len(new)} files are new.{note}"
 
-    def _missing(self, root: Path) -> list[str]:
-        """The places that are still empty. Those that aren't must hold the same already."""
+    def _missing(self, layout: Layout) -> dict[Path, bytes | Path]:
+        """The files whose places are still empty. Those that aren't must hold the same already."""
+        root = layout.root
         taken = {(p.parent, p.name if p.is_dir() else p.stem): p for p in root.glob("*/*")}
-        missing = []
+        missing = {}
         for place, content in self.files.items():
-            path, entry = root / place, root.joinpath(*Path(place).parts[:2])
+            first, *rest = Path(place).parts
+            path, entry = (layout.folder(first).joinpath(*names) for names in (rest, rest[:1]))
             other = taken.get((entry.parent, entry.stem if entry == path else entry.name), entry)
             if other != entry or (os.path.lexists(path) and not _holds(path, content)):
                 clash = path if other == entry else other
                 raise InputError(f"{clash} is there already, and differs. Nothing was imported.")
-            missing += [place] * (not os.path.lexists(path))
+            if not os.path.lexists(path):
+                missing[path] = content
         return missing
 
-    def _settings(self, root: Path) -> dict[str, Any]:
-        """The study's names, then any new ones. Ids must mean the same in both."""
-        merged = read_settings(root / "study.yaml")
+    def _additions(self, layout: Layout, drawn_ids: dict[int, str]) -> dict[str, Any]:
+        """The entries and names that study.yaml lacks. Ids must mean the same in both."""
+        path = layout.file("study.yaml")
+        settings, additions = read_settings(path), dict[str, Any]()
         for name, ours in self.settings.items():
-            theirs = merged.get(name) or type(ours)()
             if isinstance(ours, str):
-                merged[name] = theirs or ours
-            elif isinstance(ours, list) and isinstance(theirs, list):
-                merged[name] = theirs + [one for one in ours if key(one) not in map(key, theirs)]
-            elif (
-                isinstance(ours, dict)
-                and isinstance(theirs, dict)
-                and all(key(str(theirs.get(str(i), one))) == key(one) for i, one in ours.items())
-            ):
-                merged[name] = {str(i): one for i, one in ours.items()} | theirs
+                additions[name] = "" if settings.get(name) else ours
+                continue
+            theirs = vocabulary(path, name, settings)
+            if name == "mask_classes":
+                theirs |= drawn_ids
+            spelt = set(map(key, theirs.values()))
+            if isinstance(ours, list):
+                additions[name] = [one for one in ours if key(one) not in spelt]
+                clash = additions[name] and max(theirs, default=-1) >= 0
             else:
-                raise InputError(f"'{name}' in {root / 'study.yaml'} clashes with this data set's.")
-        return merged
+                additions[name] = {i: one for i, one in ours.items() if i not in theirs}
+                clash = any(key(theirs.get(i, one)) != key(one) for i, one in ours.items())
+                clash = clash or any(key(one) in spelt for one in additions[name].values())
+            if clash:
+                raise InputError(f"'{name}' in {path} clashes with this data set's.")
+        return {name: new for name, new in additions.items() if new}
 
-    def _table(self, root: Path) -> tuple[pd.DataFrame, int]:
+    def _table(self, layout: Layout) -> tuple[pd.DataFrame, int]:
         """videos.csv, in which a patient who is there already keeps their split."""
         rows: dict[str, dict[str, Any]] = {}
-        if (path := listing(root)) and path.name != "videos.csv":
+        if (path := layout.files.get("videos")) and path.suffix.lower() != ".csv":
             raise InputError(f"Save {path} as videos.csv, so that it can be extended.")
         if path:
-            old = read_table(path, ("video",))
+            old = read_listing(path)
             old.optional("split", split_of, "")
             rows = {key(row["video"]): {name: row[name] for name in old.header} for row in old.rows}
         splits = {
@@ -134,14 +151,15 @@ class Draft:
 
 
 def find(source: Path, pattern: str) -> list[Path]:
-    """The files or folders with such a name, at any depth."""
-    found = (path for path in source.rglob(pattern) if "__MACOSX" not in path.parts)
-    return sorted(path for path in found if not path.name.startswith("."))
+    """The files or folders with such a name, at any depth, without a file manager's copies."""
+    found = [path for path in source.rglob(pattern) if "__MACOSX" not in path.parts]
+    spare = copies(found)
+    return sorted(path for path in found if not path.name.startswith(".") and path not in spare)
 
 
 def video_files(source: Path) -> dict[str, Path]:
     """Every video file under a folder, by its name without the ending."""
-    return {p.stem: p for p in find(source, "*.???") if p.suffix.lower() in CONTAINERS}
+    return {p.stem: p for p in find(source, "*.*") if p.suffix.lower() in CONTAINERS}
 
 
 def known(names: Iterable[str], cell: str) -> str:

@@ -15,9 +15,10 @@ from PIL import Image
 from sparsesurg.errors import InputError
 from sparsesurg.importers import cholec
 from sparsesurg.importers.draft import Draft, find, known
+from sparsesurg.study.filenames import frame_number
 from sparsesurg.study.masks import IGNORE
 from sparsesurg.study.tables import count, read_table, read_text
-from sparsesurg.study.video import IMAGES, frame_number, numbered, opened_image
+from sparsesurg.study.video import IMAGES, numbered, opened_image
 
 OPERATIONS, EXCERPTS, TESTED = (1, 2, 4, 5), (68, 70, 73, 74, 75), (12, 20, 26, 35, 68, 70)
 CLIPPED = (1, 12, 17, 18, 20, 24, 26, 28, 35, 43, 52)

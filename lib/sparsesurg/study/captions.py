@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sparsesurg.errors import InputError
+from sparsesurg.study.clocks import OVERRUN
 from sparsesurg.study.folder import Study
-from sparsesurg.study.labels import OVERRUN
 from sparsesurg.study.tables import read_text, seconds
 from sparsesurg.study.video import INSTANT, Video
 

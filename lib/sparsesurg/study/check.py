@@ -11,8 +11,9 @@ import pandas as pd
 from sparsesurg.errors import noting, refuse
 from sparsesurg.study import labels
 from sparsesurg.study.captions import read_captions
+from sparsesurg.study.container import INSTANT
 from sparsesurg.study.folder import Study, open_study
-from sparsesurg.study.masks import mask_files, read_mask
+from sparsesurg.study.masks import check_ids, check_mask_folder, mask_files, read_mask
 from sparsesurg.study.regions import read_regions
 from sparsesurg.study.video import Video
 
@@ -27,9 +28,12 @@ def checked_study(folder: str | Path) -> tuple[Study, pd.DataFrame]:
             with noting(problems):
                 if name not in study.labels or video in study.labels[name]:
                     row[name] = int(count())
+        with noting(problems):
+            labels.in_body(study, video, video.frames[:1])
         rows[video.name] = row
-    with noting(problems):
-        labels.out_of_body(study)
+    for check in (labels.out_of_body, check_ids):
+        with noting(problems):
+            check(study)
     refuse(problems or _unlike(study.videos))
     table = pd.DataFrame.from_dict(rows, orient="index").fillna(0)
     return study, table.astype(dict.fromkeys(table.columns[2:], int))
@@ -39,6 +43,7 @@ def outlook(study: Study, table: pd.DataFrame) -> list[str]:
     """Which notebooks have something to learn from, and which classes no training video shows."""
     training = [video for video in study.videos if video.split == "train"]
     whole, pictured = [v for v in training if v.whole], [v for v in training if not v.precomputed]
+    masked = [video for video in study.having("masks") if not video.precomputed]
     needs = {
         "tasot": ([v for v in study.videos if v.whole and v.split != "test"], ["frames"]),
         "timestamps": (whole, ["timestamps", "phases"]),
@@ -48,7 +53,9 @@ def outlook(study: Study, table: pd.DataFrame) -> list[str]:
     lines = []
     for notebook, (videos, kinds) in needs.items():
         can = table.loc[[video.name for video in videos]].filter(kinds).any(axis=None)
-        lack = f"needs a {'whole ' * (notebook in ('tasot', 'timestamps'))}training video"
+        can |= notebook == "surgmint" and bool(masked)  # it fills any video's masks from its own
+        kind = "whole training" if notebook in ("tasot", "timestamps") else "training"
+        lack = f"needs a {kind} video"
         lines.append(f"{notebook}: " + ("can run" if can else f"{lack} with {' or '.join(kinds)}"))
     for task in ("phase", "step"):
         seen = {c for v in training for c in np.unique(labels.timeline(study, v, task, v.frames))}
@@ -76,6 +83,7 @@ def _unlike(videos: list[Video]) -> list[str]:
 
 def _counters(study: Study, video: Video, problems: list[str]) -> dict[str, Callable[[], float]]:
     def masks() -> int:
+        check_mask_folder(study.labels["masks"][video])
         for path in (files := mask_files(study, video)).values():
             with noting(problems):
                 read_mask(study, video, path)
@@ -86,7 +94,7 @@ def _counters(study: Study, video: Video, problems: list[str]) -> dict[str, Call
 
     return {
         "frames": lambda: len(video.frames),
-        "seconds": lambda: round(video.times[-1] - video.times[0]),
+        "seconds": lambda: video.times[-1] - video.times[0] + INSTANT,
         "phases": partial(labelled, "phase"),
         "steps": partial(labelled, "step"),
         "timestamps": lambda: (labels.clicks(study, video, video.frames) >= 0).sum(),

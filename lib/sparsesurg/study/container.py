@@ -1,15 +1,16 @@
 """One video file: when its frames are shown, and their pictures."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import chain, count, islice
 from operator import attrgetter
 from pathlib import Path
 
 import av
 import numpy as np
 from av.container import InputContainer
+from PIL import Image
 
 from sparsesurg.errors import InputError
 from sparsesurg.limits import LONGEST, measure
@@ -18,6 +19,9 @@ INSTANT = 1e-3  # seconds; some containers round their time stamps to this
 REORDERED = 16  # the most frames by which a codec shows one out of its stored order
 LEAP = 24  # frames that a seek must spare to be worth it
 THREADS = "AUTO" if (os.cpu_count() or 1) > 2 else "SLICE"  # frame threads need cores to spare
+JOINABLE = ("mpegts", "mpeg")  # streams that are joined end to end, each with its own clock
+OPEN_ENDED = ("matroska", "flv", "asf")  # whose header gives one length for all their streams
+CLOCK_JUMP = 3600  # seconds forwards that mean another clock, not a pause
 COLUMNS, KEY = ("timestamp", "flags"), 1  # of FFmpeg's index; a higher flag cuts the frame
 
 
@@ -28,30 +32,36 @@ class Container:
         self.path = path
         with self._open() as (container, stream):
             measure(path, stream.codec_context.width, stream.codec_context.height)
-            if (container.duration or 0) > LONGEST * av.time_base:
-                raise InputError(f"{path} lasts over {LONGEST // 3600} hours. Cut it into several.")
+            kind, unit = container.format.name, float(stream.time_base or 1)
+            if kind not in JOINABLE:
+                self._check_length((container.duration or 0) / av.time_base)
+            self.pixel_aspect = float(stream.sample_aspect_ratio or 1)
+            self._step = 1 / float(stream.guessed_rate or 25)
             packets = _packets(container, stream)
-            marks, promised = packets[packets[:, 2] == 0, :2], stream.frames
-            lasts = float((stream.duration or 0) * (stream.time_base or 0))
-            kind, rate, unit = container.format.name, stream.guessed_rate, stream.time_base
-        if not len(marks):
+            promised = _promised(container, stream, packets)
+        shown, stored, keys = packets[packets[:, 3] == 0, :3].T
+        if not len(shown):
             raise InputError(f"{path} holds no frames. Replace or remove it.")
         # AVI and raw streams store a rate, and any stamps are FFmpeg's guesses.
-        self._stated = kind != "avi" and not np.isnan(marks).any()
-        self._step = 1 / float(rate or 25)
-        self._stamps, self._keyframes = np.arange(len(marks)) * self._step, np.zeros(0)
+        self._stated = kind != "avi" and not np.isnan(shown).any()
+        self._stamps = np.arange(len(shown)) * self._step
         if self._stated:
-            stamps, keys = marks.T
-            stamps = stamps * float(unit or 1)
-            indexed = kind.startswith(("mov", "matroska"))  # so seeking is exact
-            self._stamps = np.unique(stamps)
-            self._keyframes = np.sort(stamps[(keys == 1) & indexed])
-        self.times = self._stamps - self._stamps[0]
-        if kind.startswith("mov") and len(packets) < promised and self.duration < lasts - 1:
+            self._stamps = np.unique(shown * unit)
+        elif kind == "avi" and len(np.unique(np.diff(stored))) > 1:  # its recorder dropped frames
+            self._stamps = stored * unit
+        if len(self._stamps) < 0.9 * len(shown):
             raise InputError(
-                f"{path} is cut short: it holds {self.duration:.0f} s of its {lasts:.0f} s. "
-                "Copy it again, or re-encode what is left with FFmpeg."
+                f"{path} shows several frames at the same times, as recordings that were joined "
+                "do. Put them in a folder as parts, or re-encode it with FFmpeg."
             )
+        if not keys[0] or (self._stated and shown[0] > shown.min()):
+            self._stamps = self._stamps[self._undecodable(int(keys.argmax())) :]
+        self.times = self._stamps - self._stamps[0]
+        self._check_length(self.times[-1])
+        self._check_whole(promised, kind)
+        indexed = self._stated and kind.startswith(("mov", "matroska"))  # so seeking is exact
+        starts = np.sort(shown[keys == 1] * unit) if indexed else np.zeros(0)
+        self.keyframes = np.unique(self._stamps.searchsorted(starts - 1e-6))
 
     @property
     def duration(self) -> float:
@@ -64,41 +74,93 @@ class Container:
         with self._open() as (container, stream):
             decoded = self._decode(container, stream, wanted)
             for number in frames:
-                if (leap := self._leap(position, number)) is not None:
-                    container.seek(int(leap * av.time_base))
-                    decoded = self._decode(container, stream, wanted)
-                found, frame = next((pair for pair in decoded if pair[0] >= number), (-1, None))
-                position = number
+                frame = None
+                for leap in self._leaps(position, number):
+                    if leap is not None:
+                        container.seek(int((self._stamps[leap] + INSTANT) * av.time_base))
+                        decoded = self._decode(container, stream, wanted)
+                    found, frame = next((pair for pair in decoded if pair[0] >= number), (-1, None))
+                    if found == number:
+                        break
                 if frame is None or found != number:
                     raise InputError(
                         f"{self.path} is damaged: frame {number} can't be decoded. "
                         "Copy it again, or re-encode it with FFmpeg."
                     )
-                rgb = frame.to_ndarray(format="rgb24")
-                yield np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
+                position = number
+                yield self._displayed(frame)
+
+    def _displayed(self, frame: av.VideoFrame) -> np.ndarray:
+        """With square pixels, and the right way up."""
+        rgb, width = frame.to_ndarray(format="rgb24"), round(frame.width * self.pixel_aspect)
+        if width != frame.width:
+            measure(self.path, width, frame.height)
+            rgb = np.array(Image.fromarray(rgb).resize((width, frame.height)))
+        return np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
 
     def _decode(
         self, container: InputContainer, stream: av.VideoStream, wanted: set[int]
     ) -> Iterator[tuple[int, av.VideoFrame]]:
         """Numbered frames. H.264 leaves out the unwanted ones that no other is built from."""
         codec, counted = stream.codec_context, count()
-        selective = codec.name == "h264" and len(self._keyframes)
-        for packet in container.demux(stream):
-            if selective and packet.pts is not None:
-                needed = self._number(float(packet.pts * packet.time_base)) in wanted
-                codec.skip_frame = "DEFAULT" if needed else "NONREF"
-            for frame in stream.decode(packet):
-                yield self._number(frame.time or 0) if self._stated else next(counted), frame
+        selective = codec.name == "h264" and len(self.keyframes)
+
+        def packets() -> Iterator[av.Packet]:
+            for packet in _demux(container, stream):
+                if selective and packet.pts is not None:
+                    needed = self._number(float(packet.pts * packet.time_base)) in wanted
+                    codec.skip_frame = "DEFAULT" if needed else "NONREF"
+                yield packet
+
+        for frame in _frames(stream, packets()):
+            yield self._number(frame.time or 0) if self._stated else next(counted), frame
 
     def _number(self, stamp: float) -> int:
-        return int(self._stamps.searchsorted(stamp - 1e-6))
+        return int(self._stamps.searchsorted(stamp + 1e-6)) - 1
 
-    def _leap(self, position: int, target: int) -> float | None:
-        """A time to seek to, if that spares decoding many frames that nobody wants."""
-        safe = self._stamps[max(0, target - REORDERED)]
-        before = self._keyframes[: self._keyframes.searchsorted(safe)]
-        worth = len(before) and self._number(before[-1]) > position + LEAP
-        return before[-1] + INSTANT if worth else None
+    def _leaps(self, position: int, target: int) -> list[int | None]:
+        """The key frames to try decoding from, where that spares many frames; None is no seek."""
+        before = self.keyframes[self.keyframes < target - REORDERED].tolist()
+        if target > position + LEAP and target in self.keyframes:
+            return [target, before[-1] if before else 0]  # an open group's index can mislead
+        return [before[-1] if before and before[-1] > position + LEAP else None]
+
+    def _undecodable(self, first_key: int) -> int:
+        """How many frames, at the start of a file that was cut, are built from missing ones."""
+        with self._open() as (container, stream):
+            packets = (packet for packet in _demux(container, stream) if packet.size)
+            if self._stated:
+                first = next(_frames(stream, chain(packets, [None])), None)
+                lost = self._number(first.time or 0) if first else len(self._stamps)
+            else:
+                start = list(islice(packets, first_key + 2 * REORDERED))
+                lost = len(start) - sum(1 for _ in _frames(stream, [*start, None]))
+        if lost >= len(self._stamps):
+            raise InputError(f"{self.path} holds no frame that can be decoded. Replace it.")
+        return max(lost, 0)
+
+    def _check_length(self, seconds: float) -> None:
+        if seconds > LONGEST:
+            raise InputError(
+                f"{self.path} lasts over {LONGEST // 3600} hours. Cut it into several."
+            )
+
+    def _check_whole(self, promised: float, kind: str) -> None:
+        """Refuse a file that holds over a second less than its header promises."""
+        held = self.duration
+        if held < promised - 1 and kind.startswith(OPEN_ENDED):
+            with self._open() as (container, _):  # its sound may go on for longer
+                ends = (
+                    float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                    for packet in container.demux()
+                    if packet.pts is not None
+                )
+                held = max(ends, default=held)
+        if held < promised - 1:
+            raise InputError(
+                f"{self.path} is cut short: it holds {held:.0f} s of its {promised:.0f} s. "
+                "Copy it again, or re-encode what is left with FFmpeg."
+            )
 
     @contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
@@ -118,18 +180,61 @@ class Container:
             ) from error
 
 
+def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """The packets. Where the clock of a joined stream restarts, it is made to run on."""
+    if container.format.name not in JOINABLE:
+        yield from container.demux(stream)
+        return
+    second = round(1 / (stream.time_base or 1))
+    step = round(second / (stream.guessed_rate or 25))
+    last, latest, shift = None, 0, 0
+    for packet in container.demux(stream):
+        if packet.pts is not None and packet.dts is not None:
+            if last is not None and not -step <= packet.dts - last < CLOCK_JUMP * second:
+                shift = latest + step - packet.pts
+            last, latest = packet.dts, max(latest, packet.pts + shift)
+            packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+        yield packet
+
+
+def _frames(stream: av.VideoStream, packets: Iterable[av.Packet | None]) -> Iterator[av.VideoFrame]:
+    """Decode. A file that was cut may start with packets that the decoder rejects."""
+    started = False
+    for packet in packets:
+        try:
+            frames = stream.decode(packet)
+        except av.InvalidDataError:
+            if started:
+                raise
+            continue
+        started = started or bool(frames)
+        yield from frames
+
+
 def _packets(container: InputContainer, stream: av.VideoStream) -> np.ndarray:
-    """A row for each packet: when it is shown, whether it is a key frame, and whether it is cut.
+    """A row for each packet: when it is shown and decoded, if it is a key frame, and if it is cut.
 
     A whole MP4 at a constant rate says all this in its index, which spares reading the file.
     """
-    rows = ((p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size)
+    rows = (
+        (p.pts, p.dts, p.is_keyframe, p.is_discard) for p in _demux(container, stream) if p.size
+    )
     first, index = list(islice(rows, 32)), stream.index_entries
     whole = container.format.name.startswith("mov") and len(first) < len(index) == stream.frames
     if whole and index[-1].pos + index[-1].size <= (container.size or 0):
         stamps, flags = (np.fromiter(map(attrgetter(name), index), int) for name in COLUMNS)
         step, shown = stamps[1] - stamps[0], np.sort(np.array(first, float)[:, 0])[:16]
         even = (np.diff(stamps) == step).all() and (np.diff(shown) == step).all()
-        if even and flags.max() == KEY:
-            return np.stack([stamps - stamps[0] + shown[0], flags, 0 * flags], 1)
-    return np.array([*first, *rows], float).reshape(-1, 3)
+        if even and flags.max() == KEY and first[0][0] == shown[0]:
+            return np.stack([stamps - stamps[0] + shown[0], stamps, flags, 0 * flags], 1)
+    return np.array([*first, *rows], float).reshape(-1, 4)
+
+
+def _promised(container: InputContainer, stream: av.VideoStream, packets: np.ndarray) -> float:
+    """The seconds that the header promises, or 0 if it is plainly kept or makes no promise."""
+    kind, unit = container.format.name, float(stream.time_base or 0)
+    if kind.startswith("mov") and len(packets) < stream.frames:
+        return (stream.duration or 0) * unit
+    if kind == "avi" and len(packets) and (stream.frames - packets[-1, 1]) * unit > 1:
+        return stream.frames * unit
+    return (container.duration or 0) / av.time_base if kind.startswith(OPEN_ENDED) else 0

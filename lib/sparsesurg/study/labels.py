@@ -1,5 +1,6 @@
 """Labels in time: timelines, clicks and tool presence, joined to frames by number or time."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,15 +10,33 @@ from pathlib import Path
 import numpy as np
 
 from sparsesurg.errors import InputError, noting, refuse, suggestion
-from sparsesurg.study.container import INSTANT
+from sparsesurg.study import tooltables
 from sparsesurg.study.folder import Study
-from sparsesurg.study.tables import TRUTH, Table, count, key, read_table, seconds, truth
+from sparsesurg.study.sheets import OUTSIDE, TASKS, check_one_video, read_labels
+from sparsesurg.study.spans import (
+    UNLABELLED,
+    Spans,
+    check_reach,
+    gives_ends,
+    read_spans,
+    without_points,
+)
+from sparsesurg.study.tables import Table, key
 from sparsesurg.study.video import Video
 
-UNLABELLED = -1
-OVERRUN = 30.0  # seconds that labels may outlast their video before the two count as mismatched
-SHORTFALL = 120.0  # and that a label for every moment may fall short of it
-SOURCES = {"phase": ("phases", "timestamps"), "step": ("steps",)}
+SOURCES = {"phase": ("phases", "timestamps"), "step": ("steps",), "tool": ("tools",)}
+
+
+def label_table(study: Study, video: Video, folder: str) -> Table | None:
+    """A video's rows of one kind of label, from its own file or from the sheet for all cases."""
+    if (path := study.labels[folder].get(video)) is None:
+        return None
+    shared = study.sheets.get(folder, {}).get(video)
+    if shared and shared.path == path:
+        return without_points(shared)
+    table = read_labels(path, folder)
+    check_one_video(table, video.name, (other.name for other in study.videos))
+    return without_points(table)
 
 
 @cache
@@ -26,69 +45,75 @@ def class_names(study: Study, task: str) -> list[str]:
     if declared := study.declared[task + "s"]:
         return list(declared.values())
     met: dict[str, str] = {}
-    for folder in SOURCES.get(task, ("tools",)):
-        for path in study.labels[folder].values():
-            table = _table(path, task)
-            for name in (
-                _tools(study, table).values() if task == "tool" else table.optional(task, str, "")
-            ):
-                met.setdefault(key(name), name)
+    for folder in SOURCES[task]:
+        for video in study.labels[folder]:
+            if table := label_table(study, video, folder):
+                for name in dict.fromkeys(_names_in(table, task)):
+                    met.setdefault(key(name), name)
     return [name for name in met.values() if name]
+
+
+def classifier(study: Study, task: str) -> Callable[[str], int]:
+    """From a cell, which holds a class's name or its id in study.yaml, to the class's position."""
+    names = class_names(study, task)
+    positions = {str(i): n for n, i in enumerate(study.declared[task + "s"]) if i >= 0}
+    positions |= {f"{i}.0": n for i, n in positions.items()}
+    positions |= {key(name): n for n, name in enumerate(names)}
+
+    def classify(cell: str) -> int:
+        if key(cell) not in positions:
+            ids = " To use ids, write 'id: name' entries there." if cell.isdecimal() else ""
+            raise ValueError(f"is not a {task} in study.yaml.{ids} {suggestion(cell, names)}")
+        return positions[key(cell)]
+
+    return classify
 
 
 def timeline(study: Study, video: Video, task: str, frames: np.ndarray) -> np.ndarray:
     """The phase or step of each frame, as a position in `class_names`, or UNLABELLED."""
-    if (path := study.labels[task + "s"].get(video)) is None:
+    if (table := label_table(study, video, task + "s")) is None:
         return np.full(len(frames), UNLABELLED)
-    return _timeline(path, study, video, task, frames)
+    spans, labels = _labelled(study, video, table, task)
+    check_reach(spans, video, labels)
+    return spans.join(labels[:, None], video.time_of(frames))[:, 0]
 
 
-def _timeline(path: Path, study: Study, video: Video, task: str, frames: np.ndarray) -> np.ndarray:
-    table = _table(path, task)
-    with _with_its_times(table, video):
-        labels = np.array(table.optional(task, _classifier(study, task), UNLABELLED), int)
-    _check_reach(table, video, labels)
-    return _join(table, video, labels[:, None], frames)[:, 0]
-
-
-def timeline_in(path: Path, study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
-    """The phases in a table from outside the study, such as a draft or a run's export."""
+def timeline_in(
+    path: Path, study: Study, video: Video, frames: np.ndarray, task: str = "phase"
+) -> np.ndarray:
+    """The same from a table outside the study: a draft, or any program's predictions."""
     if video.images and not video.fps:  # a run counted their numbers as seconds
         video = replace(video, fps=1)
-    return _timeline(path, study, video, "phase", frames)
+    spans, labels = _labelled(study, video, without_points(read_labels(path, task + "s")), task)
+    return spans.join(labels[:, None], video.time_of(frames))[:, 0]
 
 
 def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     """(frames, tools): 1 where the tool is in view, 0 where it is not, or UNLABELLED."""
-    tools = class_names(study, "tool")
-    if (path := study.labels["tools"].get(video)) is None:
-        return np.full((len(frames), len(tools)), UNLABELLED)
-    table = _table(path, "tool")
-    marks = np.full((len(table.rows), len(tools)), UNLABELLED)
-    problems: list[str] = []
-    for column, name in _tools(study, table).items():
-        with noting(problems):
-            try:
-                tool = _classifier(study, "tool")(name)
-            except ValueError as error:
-                raise InputError(f"{path}: column '{name}' {error}") from error
-            marks[:, tool] = table.optional(column, lambda cell: int(truth(cell)), UNLABELLED)
-    with _with_its_times(table, video):
-        refuse(problems)
-    _check_reach(table, video, marks.max(1, initial=UNLABELLED), to_the_end=False)
-    return _join(table, video, marks, frames)
+    if (table := label_table(study, video, "tools")) is None or not table.rows:
+        return np.full((len(frames), len(class_names(study, "tool"))), UNLABELLED)
+    declared, times = study.declared["tools"].values(), video.time_of(frames)
+    listed = tooltables.lists_uses(table, declared)
+    with _with_its_times(table, video, "tool"):
+        marks = _used(study, table) if listed else _marked(study, table)
+    spans = read_spans(table, video, "tool" if listed else "")
+    check_reach(spans, video, marks.max(1, initial=UNLABELLED), to_the_end=False)
+    if not listed and not tooltables.is_ticked(table, tooltables.tool_columns(table, declared)):
+        return spans.join(marks, times, tooltables.FINE_STEP)
+    return _gathered(spans, marks, times, listed)
 
 
 def read_clicks(study: Study, video: Video) -> list[tuple[float, int]]:
-    """The time and phase of each of a person's clicks."""
-    if (path := study.labels["timestamps"].get(video)) is None:
+    """The time and phase of each of a person's clicks. An interval counts as one at its middle."""
+    if (table := label_table(study, video, "timestamps")) is None:
         return []
-    table = read_table(path, ("time", "phase"), ("frame", "phase"))
-    with _with_its_times(table, video):
-        phases = table.column("phase", _classifier(study, "phase"))
-    times = _moments(table, video)
-    _check_overrun(table, video, times)
-    return list(zip(times.tolist(), phases, strict=True))
+    with _with_its_times(table, video, "phase"):
+        phases = np.array(table.column("phase", classifier(study, "phase")), int)
+    spans = read_spans(table, video, "phase")
+    if "frame" not in table.header:
+        check_reach(spans, video, phases, clicked=True)
+    times = spans.starts if spans.ends is None else (spans.starts + spans.ends) / 2
+    return list(zip(times.tolist(), phases[spans.rows].tolist(), strict=True))
 
 
 def clicks(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
@@ -105,13 +130,19 @@ def clicks(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     return clicked
 
 
-def out_of_body(study: Study) -> list[int]:
-    """The position of that phase in `class_names`, if the study has one."""
-    outside = [key(name) == key(study.out_of_body or "") for name in class_names(study, "phase")]
-    if study.out_of_body and outside and not any(outside):
-        known = suggestion(study.out_of_body, class_names(study, "phase"))
-        raise InputError(f"{study.root / 'study.yaml'}: out_of_body is not a phase. {known}")
-    return np.flatnonzero(outside).tolist()
+def out_of_body(study: Study, task: str = "phase") -> list[int]:
+    """The positions in `class_names` of the classes that are outside the body, last first."""
+    named = {key(name) for name in study.out_of_body}
+    if named:
+        known = [name for kind in ("phase", "step") for name in class_names(study, kind)]
+        for name in (name for name in study.out_of_body if key(name) not in map(key, known)):
+            if known:
+                raise InputError(
+                    f"{study.layout.file('study.yaml')}: out_of_body is not a phase or step. "
+                    f"{suggestion(name, known)}"
+                )
+    names = enumerate(map(key, class_names(study, task)))
+    return [n for n, name in names if name in named or re.fullmatch(OUTSIDE, name)][::-1]
 
 
 def without(labels: np.ndarray, phase: int, dense: bool) -> np.ndarray:
@@ -130,150 +161,112 @@ def without(labels: np.ndarray, phase: int, dense: bool) -> np.ndarray:
 
 def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     """The frames that may be shown: those labelled out of the body can show faces."""
-    outside = out_of_body(study)
-    hidden = np.isin(timeline(study, video, "phase", frames), outside)
-    if outside and (marks := sorted(read_clicks(study, video))):
+    times, hidden = video.time_of(frames), np.zeros(len(frames), bool)
+    for folder in ("phases", "steps", "tools", "out_of_body"):
+        if table := label_table(study, video, folder):
+            outside = _rows_outside(study, table, folder)
+            if outside.any():
+                spans = read_spans(table, video, TASKS.get(folder, "phase"))
+                if folder == "out_of_body" and spans.ends is not None:  # an instant is a second
+                    instant = spans.ends == spans.starts
+                    spans = replace(spans, ends=spans.ends + instant)
+                hidden |= spans.covering(outside, times)
+    if (phases_outside := out_of_body(study)) and (marks := sorted(read_clicks(study, video))):
         # With clicks alone, anything between such a click and its neighbours may be outside.
-        times, phases = map(np.array, zip(*marks, strict=True))
-        now, unknown = video.time_of(frames), timeline(study, video, "phase", frames) < 0
-        for side in (times.searchsorted(now, "right") - 1, times.searchsorted(now)):
-            hidden |= unknown & np.isin(phases[side.clip(0, len(times) - 1)], outside)
-    if path := study.labels["out_of_body"].get(video):
-        table = read_table(path, ("start", "end"))
-        hidden |= _join(table, video, np.ones((len(table.rows), 1), int), frames)[:, 0] > 0
+        clicked, phases = map(np.array, zip(*marks, strict=True))
+        unknown = timeline(study, video, "phase", frames) == UNLABELLED
+        for side in (clicked.searchsorted(times, "right") - 1, clicked.searchsorted(times)):
+            hidden |= unknown & np.isin(phases[side.clip(0, len(clicked) - 1)], phases_outside)
     return frames[~hidden]
 
 
-def _table(path: Path, task: str) -> Table:
-    label = () if task == "tool" else (task,)
-    return read_table(path, ("frame", *label), ("time", *label), ("start", "end", *label))
+def _rows_outside(study: Study, table: Table, folder: str) -> np.ndarray:
+    """The rows that are outside the body: by their class, their folder, or a column of marks."""
+    outside = np.zeros(len(table.rows), bool)
+    flags = [column for column in table.header if re.fullmatch(OUTSIDE, column)]
+    for column in flags:
+        outside |= tooltables.read_marks(table, column) == 1
+    if folder in ("phases", "steps") and (classes := out_of_body(study, task := TASKS[folder])):
+        outside |= np.isin(table.optional(task, classifier(study, task), UNLABELLED), classes)
+    if folder == "out_of_body" and not flags:
+        outside[:] = True
+        if not gives_ends(table, "phase"):
+            raise InputError(f"{table.path} should have the columns 'start,end'. Add the ends.")
+    return outside
 
 
-def _tools(study: Study, table: Table) -> dict[str, str]:
-    """The columns that are tools. One that holds only words is somebody's notes."""
-    listed = {key(tool) for tool in study.declared["tools"].values()}
-
-    def notes(column: str) -> bool:
-        cells = {cell.casefold() for cell in set(table.optional(column, str, ""))} - {""}
-        return bool(cells) and all(c not in TRUTH and c[0].isalpha() for c in cells)
-
-    return {
-        column: name
-        for column, name in table.header.items()
-        if column not in ("frame", "time", "start", "end", "video", "notes", "comment")
-        if column in listed or not notes(column)
-    }
+def _names_in(table: Table, task: str) -> list[str]:
+    if task != "tool":
+        return table.optional(task, str, "")
+    if tooltables.lists_uses(table, ()):
+        return [name for names in tooltables.uses(table, ()) for name in names]
+    return list(tooltables.tool_columns(table, ()).values())
 
 
-def _classifier(study: Study, task: str) -> Callable[[str], int]:
-    """From a cell, which holds a class's name or its id in study.yaml, to the class's position."""
-    names = class_names(study, task)
-    positions = {str(i): n for n, i in enumerate(study.declared[task + "s"]) if i >= 0}
-    positions |= {key(name): n for n, name in enumerate(names)}
-
-    @cache
-    def classify(cell: str) -> int:
-        if (cell.startswith("-") and key(cell).isdecimal()) or key(cell) not in positions:
-            ids = " To use ids, write 'id: name' entries there." if cell.isdecimal() else ""
-            raise ValueError(f"is not a {task} in study.yaml.{ids} {suggestion(cell, names)}")
-        return positions[key(cell)]
-
-    return classify
+def _labelled(study: Study, video: Video, table: Table, task: str) -> tuple[Spans, np.ndarray]:
+    with _with_its_times(table, video, task):
+        labels = np.array(table.optional(task, classifier(study, task), UNLABELLED), int)
+    return read_spans(table, video, task), labels
 
 
-def _times(table: Table, video: Video, column: str) -> np.ndarray:
-    if video.images and not video.fps:
+def _marked(study: Study, table: Table) -> np.ndarray:
+    """(rows, tools), from a column for each tool."""
+    marks = np.full((len(table.rows), len(class_names(study, "tool"))), UNLABELLED)
+    columns = tooltables.tool_columns(table, study.declared["tools"].values())
+    if not columns and not any(re.fullmatch(OUTSIDE, column) for column in table.header):
         raise InputError(
-            f"{table.path} gives times, but the images of '{video.name}' have only frame numbers. "
-            "Add the source video's fps to videos.csv."
+            f"{table.path} names no tool. Give each tool a column of 0 and 1, "
+            "or name the tools in a column 'tool'."
         )
-    return np.array(table.column(column, seconds))
+    ticked, problems = tooltables.is_ticked(table, columns), list[str]()
+    for column, name in columns.items():
+        with noting(problems):
+            try:
+                tool = classifier(study, "tool")(name)
+            except ValueError as error:
+                raise InputError(f"{table.path}: column '{name}' {error}") from error
+            marks[:, tool] = tooltables.read_marks(table, column).clip(0 if ticked else UNLABELLED)
+    refuse(problems)
+    return marks
 
 
-def _moments(table: Table, video: Video) -> np.ndarray:
-    if "frame" in table.header:
-        return video.time_of(np.array(table.column("frame", count), int))
-    return _times(table, video, "time")
+def _used(study: Study, table: Table) -> np.ndarray:
+    """(rows, tools), from rows that name their tools."""
+    marks = np.zeros((len(table.rows), len(class_names(study, "tool"))), int)
+    classify = classifier(study, "tool")
+    for row, names in enumerate(tooltables.uses(table, study.declared["tools"].values())):
+        for name in names:
+            try:
+                marks[row, classify(name)] = 1
+            except ValueError as error:
+                raise table.fault(row, f"'{name}' {error}") from error
+    return marks
 
 
-def _check_overrun(table: Table, video: Video, times: np.ndarray) -> None:
-    excerpt = video.images and not video.whole  # its labels may cover the whole source video
-    if not excerpt and len(times) and times.max() > video.times[-1] + OVERRUN:
-        raise table.fault(
-            int(times.argmax()),
-            f"this label is at {times.max():.0f} s, but '{video.name}' ends at "
-            f"{video.times[-1]:.0f} s. Check that both count frames at the same rate, "
-            "and that the video is complete.",
-        )
-
-
-def _check_reach(table: Table, video: Video, labels: np.ndarray, to_the_end: bool = True) -> None:
-    """Refuse a row for every frame or second that stops far short of the video's end."""
-    if not video.whole or len(labels) < 30 or labels[-1] == UNLABELLED or "start" in table.header:
-        return
-    times, end = np.sort(_moments(table, video)), video.times[-1]
-    regular = np.ptp(np.percentile(np.diff(times), (10, 90))) < np.median(np.diff(times)) / 4
-    counts_seconds = "frame" in table.header and abs(len(times) - end) < 3 and times[-1] < end / 2
-    if regular and (counts_seconds or (to_the_end and times[-1] < end - SHORTFALL)):
-        raise table.fault(
-            -1,
-            f"the labels stop at {times[-1]:.0f} s, but '{video.name}' lasts {end:.0f} s. If the "
-            "rows count seconds, name their column 'time'. If the rest is not annotated, end "
-            "with a row whose label is empty.",
-        )
+def _gathered(spans: Spans, marks: np.ndarray, times: np.ndarray, listed: bool) -> np.ndarray:
+    """Presence from rows that say only what is in view, and so add up where they overlap."""
+    if spans.ends is None:
+        moments, moment = np.unique(spans.starts, return_inverse=True)
+        together = np.full((len(moments), marks.shape[1]), UNLABELLED)
+        np.maximum.at(together, moment, marks[spans.rows])
+        merged = replace(spans, rows=np.arange(len(moments)), starts=moments)
+        return merged.join(together, times, tooltables.FINE_STEP)
+    seen = np.zeros((len(times), marks.shape[1]), int)
+    for tool, column in enumerate(marks.T):
+        seen[:, tool] = spans.covering(column == 1, times)
+    annotated = spans.covering(np.ones(len(marks), bool), times)
+    if listed:  # a log of uses also speaks of the time between them
+        annotated = times < spans.ends.max()
+    return np.where(annotated[:, None] & (marks >= 0).any(0), seen, UNLABELLED)
 
 
 @contextmanager
-def _with_its_times(table: Table, video: Video) -> Iterator[None]:
+def _with_its_times(table: Table, video: Video, label: str) -> Iterator[None]:
     """A table with faulty labels has the faults of its times told too."""
     problems: list[str] = []
     with noting(problems):
         yield
     if problems:
         with noting(problems):
-            _join(table, video, np.zeros((len(table.rows), 1), int), video.frames[:0])
+            read_spans(table, video, label)
     refuse(problems)
-
-
-def _join(table: Table, video: Video, values: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """For each frame, the row of `values` that is in force at its time."""
-    if not table.rows:
-        return np.full((len(frames), values.shape[1]), UNLABELLED)
-    intervals = {"start", "end"} <= table.header.keys()
-    starts = _times(table, video, "start") if intervals else _moments(table, video)
-    rows = np.argsort(starts, kind="stable")
-    if intervals:
-        ends = _times(table, video, "end")
-        if (ends < starts).any():
-            raise table.fault(int((ends < starts).argmax()), "it ends before it starts.")
-        rows = rows[ends[rows] > starts[rows]]
-        ends = ends[rows]
-    else:
-        ends = _ends(starts[rows], values[rows])
-    _check_overrun(table, video, _times(table, video, "end") if intervals else starts)
-    starts, values = starts[rows], values[rows]
-    overlaps = (ends[:-1] > starts[1:] + INSTANT) | (starts[:-1] == starts[1:])
-    for i in np.flatnonzero(overlaps):
-        if (values[i] != values[i + 1]).any():
-            raise table.fault(rows[i + 1], f"it contradicts line {table.lines[rows[i]]}.")
-        ends[i + 1] = max(ends[i], ends[i + 1])
-    times = video.time_of(frames) + INSTANT
-    latest = np.searchsorted(starts, times, side="right") - 1
-    covered = (latest >= 0) & (times < np.append(ends, 0)[latest])
-    padded = np.pad(values, ((0, 1), (0, 0)), constant_values=UNLABELLED)
-    return padded.take(np.where(covered, latest, -1), 0)
-
-
-def _ends(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """How long rows hold: until the next, unless a regular sampling has rows missing."""
-    ends = np.append(starts[1:], np.inf)
-    steps = np.diff(starts)
-    repeats = (values[1:] == values[:-1]).all(1)[steps > 0]
-    if not repeats.any():  # a list of changes
-        return ends
-    step = np.median(steps[steps > 0])
-    if np.mean(np.abs(steps[steps > 0] - step) < step / 4) >= 0.8:
-        return np.where(ends - starts > 1.5 * step, starts + step, ends)
-    if repeats[-1]:  # the last row marks where the labels stop
-        ends[-1] = starts[-1] + steps[steps > 0].min()
-    return ends

@@ -1,17 +1,25 @@
 """Class masks: PNG files of class ids, named by frame."""
 
+import json
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from sparsesurg.errors import InputError
+from sparsesurg.errors import InputError, suggestion
 from sparsesurg.metrics.masks import IGNORE
+from sparsesurg.study.filenames import copies, distinct
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
-from sparsesurg.study.tables import key
-from sparsesurg.study.video import Video, numbered, opened_image
+from sparsesurg.study.tables import NO, key, read_text
+from sparsesurg.study.vectors import ARRAYS
+from sparsesurg.study.video import IMAGES, Video, numbered, opened_image, visible
+
+IDS_FORMAT = 1
+WHITE = 255
 
 
 def mask_classes(study: Study) -> dict[int, str]:
@@ -21,8 +29,43 @@ def mask_classes(study: Study) -> dict[int, str]:
         if key(tool) not in map(key, names.values()):
             names[max(names) + 1] = tool
     if max(names) >= IGNORE:
-        raise InputError(f"{study.root / 'study.yaml'}: mask ids must stay below {IGNORE}.")
+        raise InputError(
+            f"{study.layout.file('study.yaml')}: mask ids must stay below {IGNORE}. "
+            "For black and white masks, name the white class as 'binary_masks: <class>'."
+        )
     return names
+
+
+def ids_record(study: Study) -> Path:
+    """Where the editors note the ids that they have drawn with."""
+    return study.folder("masks") / ".ids.json"
+
+
+def recorded_ids(study: Study) -> dict[int, str]:
+    """The names by id with which masks were drawn, if that was noted."""
+    if not (path := ids_record(study)).is_file():
+        return {}
+    try:
+        record = json.loads(read_text(path))
+        if record["format"] > IDS_FORMAT:
+            raise InputError(f"{path} is from a newer sparsesurg. Upgrade to read it.")
+        return {int(i): str(name) for i, name in record["ids"].items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged. Check mask_classes, then remove it.") from error
+
+
+def check_ids(study: Study) -> None:
+    """Refuse names that would give drawn masks another meaning. Renaming a class is harmless."""
+    recorded, now = recorded_ids(study), mask_classes(study)
+    ids = {key(name): i for i, name in now.items()}
+    for i, name in recorded.items():
+        if ids.get(key(name), i) != i and study.labels["masks"]:
+            entries = ", ".join(f"{n}: {drawn}" for n, drawn in recorded.items())
+            raise InputError(
+                f"{study.layout.file('study.yaml')}: masks were drawn with '{name}' as id {i}, "
+                f"not {ids[key(name)]}. Keep {{{entries}}} in mask_classes, and give new classes "
+                f"new ids. If you have renumbered the masks, remove {ids_record(study)}."
+            )
 
 
 def tool_ids(study: Study) -> list[int]:
@@ -49,9 +92,20 @@ def mask_files(study: Study, video: Video) -> dict[int, Path]:
     return files
 
 
+def check_mask_folder(folder: Path) -> None:
+    """Refuse masks that would go unread: in another format, further down, or changed copies."""
+    entries = distinct(visible(folder))
+    for copy, original in copies(entries).items():
+        raise InputError(f"{copy} differs from {original.name}. Remove one.")
+    stems = {path.stem for path in entries if path.suffix.lower() == ".png"}
+    for path in entries:
+        if path.stem not in stems and (path.suffix.lower() in IMAGES | ARRAYS or visible(path)):
+            raise InputError(f"{path} is not read. Save masks as {folder}/<frame>.png.")
+
+
 def mask_path(study: Study, video: Video, frame: int) -> Path:
     """Where a frame's mask is, or would be."""
-    folder = study.labels["masks"].get(video, study.root / "masks" / video.name)
+    folder = study.labels["masks"].get(video, study.folder("masks") / video.name)
     return mask_files(study, video).get(frame, folder / f"{frame}.png")
 
 
@@ -61,21 +115,95 @@ def png(ids: np.ndarray) -> bytes:
 
 
 def read_mask(study: Study, video: Video, path: Path) -> np.ndarray:
-    """Class ids at the frame's size, from a grey, palette or grey-in-RGB file."""
-    with opened_image(path) as image:
-        ids = np.array(image.getchannel(0) if image.mode == "LA" else image)
-    if ids.ndim == 3:
-        if (ids[..., :3] != ids[..., :1]).any():
-            raise InputError(f"{path} holds colours. Save class ids, as a grey or palette PNG.")
-        ids = ids[..., 0]
-    changes = np.append(ids[:, 0], ids[:, 1:][ids[:, 1:] != ids[:, :-1]])  # far fewer than pixels
-    if unknown := set(np.unique(changes).astype(int).tolist()) - {IGNORE, *mask_classes(study)}:
+    """Class ids at the frame's size, from a file of ids or from a black and white one."""
+    ids, from_alpha = _levels(study, path)
+    values = _values(ids)
+    if from_alpha or (values == {0, WHITE} and _white_is_a_class(study, path)):
+        ids = np.where(ids == WHITE, _white_id(study, path), 0)
+    elif unknown := values - {IGNORE, *mask_classes(study)}:
         raise InputError(f"{path} holds id {min(unknown)}. Add it to mask_classes in study.yaml.")
     height, width = video.size
-    if abs(ids.shape[0] * width / (ids.shape[1] * height) - 1) > 0.02:
+    stretch = width * ids.shape[0] / (height * ids.shape[1])
+    as_stored = (1, video.pixel_aspect, 1 / video.pixel_aspect)
+    if all(abs(stretch / aspect - 1) > 0.02 for aspect in as_stored):
         raise InputError(
             f"{path} is {ids.shape[1]}×{ids.shape[0]}, a different shape from its "
             f"{width}×{height} frame. Save the mask over the whole frame."
         )
     mask = Image.fromarray(ids.astype(np.uint8))
     return np.array(mask.resize((width, height), Image.Resampling.NEAREST))
+
+
+def white_class(study: Study) -> str:
+    """The class that is white in the study's black and white masks, if it has any."""
+    for folder in study.labels["masks"].values():
+        for path in numbered(folder, {".png"}).values():
+            ids, from_alpha = _levels(study, path)
+            if from_alpha or (_values(ids) == {0, WHITE} and _holds_no_ids(study, folder)):
+                return mask_classes(study)[_white_id(study, path)]
+            if _values(ids) - {0, WHITE}:
+                break
+    return ""
+
+
+def _levels(study: Study, path: Path) -> tuple[np.ndarray, bool]:
+    """A file's grey levels or palette indices, and whether they were taken from its opacity."""
+    with opened_image(path) as image:
+        pixels, has_alpha = np.array(image), image.mode in ("LA", "RGBA")
+    if pixels.ndim == 2:
+        return pixels, False
+    colours = pixels[..., :-1] if has_alpha else pixels
+    grey = (colours == colours[..., :1]).all()
+    if has_alpha and (opaque := pixels[..., -1] > 0).any() and not opaque.all():
+        ink = colours[opaque]
+        holds_ids = grey and ink[0, 0] in mask_classes(study).keys() - {0}
+        if (ink == ink[0]).all() and not holds_ids:
+            return WHITE * (pixels[..., -1] > pixels[..., -1].max() // 2).astype(np.uint8), True
+    if not grey:
+        raise InputError(f"{path} holds colours. Save class ids, as a grey or palette PNG.")
+    return pixels[..., 0], False
+
+
+def _values(ids: np.ndarray) -> set[int]:
+    changes = np.append(ids[:, 0], ids[:, 1:][ids[:, 1:] != ids[:, :-1]])  # far fewer than pixels
+    return set(np.unique(changes).astype(int).tolist())
+
+
+def _white_is_a_class(study: Study, path: Path) -> bool:
+    """Among masks of ids, 255 is "not annotated"."""
+    if study.binary_masks:
+        return key(study.binary_masks) not in NO
+    return _holds_no_ids(study, path.parent)
+
+
+@cache
+def _holds_no_ids(study: Study, folder: Path) -> bool:
+    """Whether a folder is all black and white, in a study that doesn't use 255 among ids."""
+    if any(values - {0, WHITE} for values in _values_in(study, folder)):
+        return False
+    return not _ignores_pixels(study)
+
+
+@cache
+def _ignores_pixels(study: Study) -> bool:
+    every = (values for f in study.labels["masks"].values() for values in _values_in(study, f))
+    return any(IGNORE in values and values - {0, WHITE} for values in every)
+
+
+def _values_in(study: Study, folder: Path) -> Iterator[set[int]]:
+    return (_values(_levels(study, path)[0]) for path in numbered(folder, {".png"}).values())
+
+
+def _white_id(study: Study, path: Path) -> int:
+    names = mask_classes(study)
+    ids = {key(name): i for i, name in names.items()}
+    if key(study.binary_masks) in ids:
+        return ids[key(study.binary_masks)]
+    if not study.binary_masks and len(classes := mask_tools(study)) == 1:
+        return next(iter(classes))
+    known = suggestion(study.binary_masks, list(names.values())[1:])
+    raise InputError(
+        f"{path.parent} holds black and white masks. In study.yaml, list their class in tools, and "
+        f"name it as 'binary_masks: <class>'. {known} If white is 'not annotated', write "
+        "'binary_masks: no'."
+    )

@@ -1,9 +1,10 @@
 """Instruments as COCO boxes or instance masks, with their actions."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import PureWindowsPath
 from typing import Any
 
 import cv2
@@ -11,11 +12,16 @@ import numpy as np
 from pycocotools import mask as coco
 
 from sparsesurg.errors import InputError, suggestion
+from sparsesurg.study.filenames import COPY, UPLOAD, VideoNames, frame_numbers
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
 from sparsesurg.study.runlength import from_coco, to_coco
 from sparsesurg.study.tables import key, read_text
-from sparsesurg.study.video import Video, frame_number
+from sparsesurg.study.video import Video
+
+ROBOFLOW_SAMPLE = re.compile(r"_(mp4|mov|avi|mkv)-\d+_\w+\.rf\.", re.I)
+GENERIC = re.compile(r"^(train|valid|val|test|default)\d*$|(frame|image|img)s?(?![a-z])", re.I)
+ONE_VIDEO = "Give each video a file of its own, with each frame once."
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ def read_regions(study: Study, video: Video) -> dict[int, list[Region]]:
     if (path := study.labels["regions"].get(video)) is None:
         return {}
     try:
-        regions = _parse(study, json.loads(read_text(path)))
+        regions = _parse(study, video, json.loads(read_text(path)))
     except KeyError as error:
         raise InputError(f"{path} is not a complete COCO file: {error} is missing.") from error
     except (ValueError, TypeError, AttributeError, ZeroDivisionError) as error:
@@ -58,11 +64,14 @@ def read_regions(study: Study, video: Video) -> dict[int, list[Region]]:
     return regions
 
 
-def _parse(study: Study, file: dict[str, Any]) -> dict[int, list[Region]]:
+def _parse(study: Study, video: Video, file: dict[str, Any]) -> dict[int, list[Region]]:
     tools, actions = class_names(study, "tool"), list(study.declared["actions"].values())
     categories = {str(category["id"]): category["name"] for category in file["categories"]}
     images = {str(image["id"]): image for image in file["images"]}
-    frames = {i: frame_number(Path(image["file_name"])) for i, image in images.items()}
+    if len(images) < len(file["images"]):
+        raise ValueError("two images have the same id")
+    names = [image["file_name"] for image in images.values()]
+    frames = dict(zip(images, _frames(study, video, names), strict=True))
     regions: dict[int, list[Region]] = {frame: [] for frame in sorted(frames.values())}
     for annotation in file["annotations"]:
         image = images[str(annotation["image_id"])]
@@ -85,6 +94,37 @@ def _parse(study: Study, file: dict[str, Any]) -> dict[int, list[Region]]:
             )
         )
     return regions
+
+
+def _frames(study: Study, video: Video, names: list[str]) -> list[int]:
+    """The frame that each image is named after. They must all be of this video."""
+    paths = [PureWindowsPath(name) for name in names]  # which takes either slash
+    if sampled := [name for name in names if ROBOFLOW_SAMPLE.search(name)]:
+        raise ValueError(
+            f"'{sampled[0]}' counts the images that Roboflow sampled, not the video's frames. "
+            "Name images by the frame's number in the source video."
+        )
+    frames, videos = frame_numbers(paths), VideoNames(other.name for other in study.videos)
+    by_frame: dict[int, str] = {}
+    by_source: dict[tuple[str, ...], str] = {}
+    for name, path, frame in zip(names, paths, frames, strict=True):
+        if frame in by_frame:
+            raise ValueError(
+                f"'{by_frame[frame]}' and '{name}' are both frame {frame}. {ONE_VIDEO}"
+            )
+        by_frame[frame] = name
+        stem = COPY.sub("", UPLOAD.sub("", path.stem))
+        prefix = re.sub(rf"(?<!\d)0*{frame}(?!\d)(?!.*(?<!\d)0*{frame}(?!\d))", "", stem)
+        words = (GENERIC.sub("", word).strip("_- ") for word in (*path.parent.parts, prefix))
+        by_source.setdefault(tuple(filter(None, words)), name)
+    if len(by_source) > 1:
+        first, second, *_ = by_source.values()
+        raise ValueError(f"'{first}' and '{second}' seem to be of two videos. {ONE_VIDEO}")
+    for source, name in by_source.items():
+        named = set(map(videos.exactly, source)) - {None}
+        if named and video.name not in named:
+            raise ValueError(f"'{name}' is of the video '{named.pop()}'. {ONE_VIDEO}")
+    return frames
 
 
 def _known(name: str, names: list[str]) -> str:

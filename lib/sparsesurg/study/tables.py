@@ -6,36 +6,58 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from sparsesurg.errors import InputError, refuse
+from charset_normalizer import from_bytes
+
+from sparsesurg.errors import MISREAD, InputError, refuse
 from sparsesurg.files import FORMULA
 from sparsesurg.limits import weigh
 
 T = TypeVar("T")
 TABLES = {".csv", ".tsv", ".txt", ".xlsx"}
+OTHER_TABLES = {".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".gsheet", ".parquet"}  # not read
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLANK = {"", "-", "na", "n/a", "nan", "null", "#n/a"}
 GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 DECIMAL = re.compile(r"\d+([.,])(\d\d?|\d{4,})")  # which can't be that
 MOST_FAULTS = 20  # that are listed for one column
-TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+YES = ("1", "true", "yes", "y", "present", "wahr", "vrai", "verdadero", "ja", "oui", "sí")
+NO = ("0", "false", "no", "n", "absent", "falsch", "faux", "falso", "nein", "non")
+TRUTH = dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
+
+Layout = tuple[str, ...]  # the columns that a header must have
+Synonyms = tuple[tuple[str, Layout], ...]  # a column, and patterns for its other names, best first
 
 
+@lru_cache(4096)
 def key(name: str) -> str:
-    """A name without the case, spacing and Unicode form that people vary."""
-    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """A name without the case, spacing and Unicode form that people vary.
+
+    A separator counts where it parts two numbers, and a hyphen where it is a sign.
+
+    >>> key("Specimen_Bag"), key("Step 1_1"), key("Step 11"), key("-1")
+    ('specimenbag', 'step1-1', 'step11', '-1')
+    """
+    plain = re.sub(r"[\u2010-\u2015]", "-", unicodedata.normalize("NFKC", name).casefold().strip())
+    parted = re.sub(r"(?<=\d)[\s_-]+(?=\d)|^-|-$", "\0", plain)
+    return re.sub(r"[\s_-]+", "", parted).replace("\0", "-")
 
 
 def read_text(path: Path) -> str:
-    """A user's text file."""
+    """A user's text file, in UTF-8 or as Windows programs save it."""
     with _readable(path):
-        return path.read_text(encoding="utf-8-sig")
+        readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf)
+    if not readings:
+        raise InputError(f"{path} is not text in a known encoding. Save it again as UTF-8.")
+    return min(map(str, readings), key=len)  # UTF-8 taken for cp1252 has more letters
 
 
 @contextmanager
@@ -43,8 +65,6 @@ def _readable(path: Path) -> Iterator[None]:
     try:
         weigh(path)
         yield
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from error
 
@@ -86,7 +106,7 @@ def truth(cell: str) -> bool:
     """1 or 0, true or false, yes or no."""
     word = re.sub(r"[.,]0+$", "", cell.casefold())
     if word not in TRUTH:
-        raise ValueError("should be 1 or 0 (or true or false)")
+        raise ValueError("should be 1 or 0 (or yes or no, true or false)")
     return TRUTH[word]
 
 
@@ -98,6 +118,7 @@ class Table:
     header: dict[str, str]  # each column's key, and its name as written
     rows: list[dict[str, str]]
     lines: list[int]
+    tab: str = ""  # of a workbook
     _parsed: dict[tuple[str, Callable], list] = field(default_factory=dict, repr=False)
 
     def column(self, name: str, parse: Callable[[str], T]) -> list[T]:
@@ -108,13 +129,23 @@ class Table:
             self._parsed[name, parse] = self._parse(name, parse)
         return self._parsed[name, parse]
 
+    def words(self, name: str) -> set[str]:
+        """The different things that a column says, in lower case."""
+        return {cell.casefold() for cell in {row.get(name, "") for row in self.rows}} - BLANK
+
+    def select(self, rows: Sequence[int]) -> "Table":
+        """A table of some of the rows."""
+        lines = [self.lines[i] for i in rows]
+        return replace(self, rows=[self.rows[i] for i in rows], lines=lines, _parsed={})
+
     def optional(self, name: str, parse: Callable[[str], T], blank: T) -> list[T]:
         """A column whose cells may be blank, and which may itself be missing."""
         return self._parse(name, lambda cell: blank if cell.casefold() in BLANK else parse(cell))
 
     def fault(self, row: int, problem: str) -> InputError:
         """An error that points at a row."""
-        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+        tab = f", tab '{self.tab}'" if self.tab else ""
+        return InputError(f"{self.path}{tab}, line {self.lines[row]}: {problem}")
 
     def _parse(self, name: str, parse: Callable[[str], T]) -> list[T]:
         """Each different cell is parsed once, and each faulty one is told once."""
@@ -129,30 +160,50 @@ class Table:
                 if len(faults) == MOST_FAULTS:
                     faults.append(f"{self.path}: more rows have faults like these.")
                     break
-                said = f"{self.header[name]} '{' '.join(cell.split())}' {error}"
-                faults.append(str(self.fault(cells.index(cell), said)))
+                problem = f"{self.header[name]} '{' '.join(cell.split())}' {error}"
+                faults.append(str(self.fault(cells.index(cell), problem)))
         refuse(faults)
         return [values[cell] for cell in cells]
 
 
-def read_table(path: Path, *layouts: tuple[str, ...]) -> Table:
+def read_table(path: Path, *layouts: Layout, synonyms: Synonyms = ()) -> Table:
     """Read from the first row that has all the columns of one of `layouts`."""
+    tables = read_tabs(path, *layouts, synonyms=synonyms)
+    first, *others = [table for table in tables if table.rows] or tables[:1]
+    if different := [table.tab for table in others if table.rows != first.rows]:
+        raise InputError(
+            f"{path} has a table in both '{first.tab}' and '{different[0]}'. Keep one of the tabs."
+        )
+    return first
+
+
+def read_tabs(path: Path, *layouts: Layout, synonyms: Synonyms = ()) -> list[Table]:
+    """The table in each tab of a workbook that has one, or the one table of a text file."""
     with _readable(path):
-        return _read_table(path, layouts, hashlib.sha256(path.read_bytes()).digest())
+        return _read_tabs(path, layouts, synonyms, hashlib.sha256(path.read_bytes()).digest())
 
 
 @lru_cache(8)
-def _read_table(path: Path, layouts: tuple[tuple[str, ...], ...], _content: bytes) -> Table:
-    for grid in _grids(path):
+def _read_tabs(
+    path: Path, layouts: tuple[Layout, ...], synonyms: Synonyms, _content: bytes
+) -> list[Table]:
+    tables = []
+    for tab, grid in _grids(path):
         lines = enumerate(map(_plain, grid), start=1)
         try:
             for _, cells in islice(lines, 1000):
-                if any({_column(cell) for cell in cells} >= set(layout) for layout in layouts):
-                    return _table(path, cells, lines)
+                columns = _columns(cells, dict(synonyms))
+                if any(set(columns) >= set(layout) for layout in layouts):
+                    tables.append(_table(path, tab, cells, columns, lines))
+                    break
         except csv.Error as error:
             raise InputError(f"{path} is not a table ({error}). Look for an open quote.") from error
-    wanted = " or ".join(f"'{','.join(layout)}'" for layout in layouts)
-    raise InputError(f"{path} has no header row with the columns {wanted}. Add one.")
+        if tables and not tab:
+            break
+    if not tables:
+        wanted = " or ".join(f"'{','.join(layout)}'" for layout in layouts[:3])
+        raise InputError(f"{path} has no header row with the columns {wanted}. Add one.")
+    return tables
 
 
 def _plain(row: list[str]) -> list[str]:
@@ -163,12 +214,19 @@ def _plain(row: list[str]) -> list[str]:
     return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
 
 
-def _column(name: str) -> str:
-    return key(re.sub(r"[(\[](s|sec|seconds)[)\]]$", "", name, flags=re.I))
+def _columns(names: list[str], synonyms: Mapping[str, Layout]) -> list[str]:
+    """The keys of a header's names. A missing column is taken by its best synonym, if just one."""
+    columns = [key(re.sub(r"[(\[](s|sec|seconds)[)\]]$", "", name, flags=re.I)) for name in names]
+    for wanted, patterns in synonyms.items():
+        for pattern in patterns:
+            places = [i for i, column in enumerate(columns) if re.fullmatch(pattern, column)]
+            if wanted not in columns and len(places) == 1:
+                columns[places[0]] = wanted
+    return columns
 
 
-def _grids(path: Path) -> Iterator[Iterable[list[str]]]:
-    """The ways to see a file as rows of cells: each sheet, or each delimiter."""
+def _grids(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
+    """The ways to see a file as rows of cells: each named tab, or each delimiter."""
     if path.suffix.lower() == ".xlsx":
         from zipfile import BadZipFile, ZipFile
 
@@ -178,21 +236,34 @@ def _grids(path: Path) -> Iterator[Iterable[list[str]]]:
             with ZipFile(path) as archive:
                 weigh(path, sum(member.file_size for member in archive.infolist()))
             book = openpyxl.load_workbook(path, data_only=True)
-        except (BadZipFile, KeyError) as error:
+        except (BadZipFile, *MISREAD, SyntaxError) as error:
             raise InputError(f"{path} is not a readable workbook. Save it again.") from error
-        for sheet in book:
-            yield (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
+        for sheet in book.worksheets:
+            yield sheet.title, (list(map(_cell_text, row)) for row in sheet.values)
     else:
         text = read_text(path)
         for delimiter in ",;\t|":
-            yield csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            file = io.StringIO(text, newline=None)
+            yield "", csv.reader(file, delimiter=delimiter, skipinitialspace=True)
 
 
-def _table(path: Path, names: list[str], lines: Iterator[tuple[int, list[str]]]) -> Table:
-    columns = [_column(name) for name in names]
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, timedelta):  # which would be written in days
+        minutes, rest = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:06.3f}".removesuffix(".000")
+    return "" if cell is None else str(cell)
+
+
+def _table(
+    path: Path,
+    tab: str,
+    names: list[str],
+    columns: list[str],
+    lines: Iterator[tuple[int, list[str]]],
+) -> Table:
     if twice := [n for n, c in zip(names, columns, strict=True) if c and columns.count(c) > 1]:
         raise InputError(f"{path} has two columns named '{twice[0]}'. Remove one.")
-    table = Table(path, {c: n for c, n in zip(columns, names, strict=True) if c}, [], [])
+    table = Table(path, {c: n for c, n in zip(columns, names, strict=True) if c}, [], [], tab)
     for line, cells in lines:
         if not any(cells) or cells == names or cells[0].startswith("# "):
             continue

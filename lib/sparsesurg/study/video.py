@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,44 +15,37 @@ from PIL import Image, ImageOps
 from sparsesurg.errors import InputError
 from sparsesurg.limits import measure
 from sparsesurg.study.container import INSTANT, Container
+from sparsesurg.study.filenames import copies, distinct, frame_numbers
 from sparsesurg.study.vectors import ARRAYS, read_vectors
 
-IMAGES = {".jpg", ".jpeg", ".png"}
+IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 CONTAINERS = {
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".mkv",
-    ".webm",
-    ".avi",
-    ".mpg",
-    ".mpeg",
-    ".ts",
-    ".mts",
-    ".wmv",
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv"),
+    *(".mpg", ".mpeg", ".m2v", ".vob", ".mod", ".tod", ".ts", ".mts", ".m2ts", ".m2t", ".mxf"),
+    *(".ogv", ".dv", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".y4m"),
 }
+LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir", "$recycle.bin"}
 
 
 def visible(folder: Path) -> list[Path]:
     """A folder's entries, without what file managers and spreadsheets leave behind."""
     entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in entries if not path.name.startswith((".", "~$"))]
-
-
-def frame_number(path: Path) -> int:
-    """The frame that a file is named after: the last number in its name."""
-    if numbers := re.findall(r"\d+", path.stem):
-        return int(numbers[-1])
-    raise InputError(f"{path} has no frame number in its name. Name it like 250{path.suffix}.")
+    return [
+        path
+        for path in entries
+        if not path.name.startswith((".", "~$")) and path.name.casefold() not in LITTER
+    ]
 
 
 def numbered(folder: Path, suffixes: set[str]) -> dict[int, Path]:
-    """A folder's images by frame number, in order."""
+    """A folder's images by frame number, in order, without a file manager's copies of them."""
+    paths = [path for path in visible(folder) if path.suffix.lower() in suffixes]
+    spare = copies(paths)
+    paths = [path for path in paths if path not in spare]
     files: dict[int, Path] = {}
-    for path in visible(folder):
-        if path.suffix.lower() in suffixes and files.setdefault(frame_number(path), path) != path:
-            twin = files[frame_number(path)]
-            raise InputError(f"{twin} and {path.name} name the same frame. Remove one.")
+    for frame, path in zip(frame_numbers(paths), paths, strict=True):
+        if files.setdefault(frame, path) != path:
+            raise InputError(f"{files[frame]} and {path.name} name the same frame. Remove one.")
     return dict(sorted(files.items()))
 
 
@@ -72,7 +67,12 @@ def parts(folder: Path) -> list[Path]:
         pieces = re.findall(r"(\D*)(\d*)", path.stem.casefold())
         return [(text, int(number or -1)) for text, number in pieces]
 
-    return sorted((p for p in visible(folder) if p.suffix.lower() in CONTAINERS), key=natural)
+    paths = distinct([path for path in visible(folder) if path.suffix.lower() in CONTAINERS])
+    paths.sort(key=natural)
+    for first, second in pairwise(paths):
+        if first.stem == second.stem:
+            raise InputError(f"{first} and {second.name} are the same part. Remove one.")
+    return paths
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ class Video:
     whole: bool = True
     split: str = "train"
     columns: dict[str, str] = field(default_factory=dict, compare=False)  # its row of videos.csv
+    absent: ClassVar[bool] = False  # true of a video that is known only by its labels
 
     @cached_property
     def images(self) -> dict[int, Path]:
@@ -124,9 +125,35 @@ class Video:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """Height and width, as displayed."""
-        height, width, _ = next(self.read(self.frames[:1])).shape
+        """Height and width, as its first frame is displayed."""
+        height, width, _ = next(self._pictures(self.frames[:1])).shape
         return height, width
+
+    @property
+    def pixel_aspect(self) -> float:
+        """How many times wider than high its stored pixels are."""
+        return 1.0 if self.images or self.precomputed else self._parts[0].pixel_aspect
+
+    @property
+    def rate(self) -> float | None:
+        """Frames a second, where that is known."""
+        if self.images or self.precomputed or len(self.times) < 2:
+            return self.fps
+        steps = np.diff(self.times)
+        return float(1 / steps[steps < 1.5 * np.median(steps)].mean())
+
+    @property
+    def clock(self) -> str:
+        """Either "frame" or "time" if, for want of a rate, its labels can give only that."""
+        return "frame" if self.images and not self.fps else ""
+
+    @cached_property
+    def keyframes(self) -> np.ndarray:
+        """The frames that are quick to reach. A container that can't seek exactly has none."""
+        if self.images or self.precomputed:
+            return self.frames
+        pairs = zip(self._firsts, self._parts, strict=False)
+        return np.concatenate([first + part.keyframes for first, part in pairs])
 
     def time_of(self, frames: np.ndarray) -> np.ndarray:
         """The time of any frame number, including those past the end."""
@@ -155,18 +182,11 @@ class Video:
         return np.unique(np.searchsorted(self.times, ticks + INSTANT) - 1)
 
     def read(self, frames: Iterable[int]) -> Iterator[np.ndarray]:
-        """RGB pictures of rising frame numbers, one at a time, in a single pass."""
-        if self.images:
-            for number in frames:
-                with opened_image(self.images[number]) as image:
-                    yield np.array(ImageOps.exif_transpose(image).convert("RGB"))
-            return
-        if self.precomputed:
-            raise InputError(f"{self.path} holds features, but this needs the video's pictures.")
-        firsts = np.cumsum([0, *(len(part.times) for part in self._parts)])
-        numbers = np.fromiter(frames, int)
-        for i, own in enumerate(np.split(numbers, numbers.searchsorted(firsts[1:-1]))):
-            yield from self._parts[i].read((own - firsts[i]).tolist()) if len(own) else ()
+        """RGB pictures of rising frame numbers, one at a time, in a single pass; all of `size`."""
+        for picture in self._pictures(frames):
+            if picture.shape[:2] != self.size:
+                picture = np.array(Image.fromarray(picture).resize(self.size[::-1]))
+            yield picture
 
     def glimpses(self, count: int) -> Iterator[np.ndarray]:
         """A few pictures from all over the video."""
@@ -176,3 +196,27 @@ class Video:
     @cached_property
     def _parts(self) -> list[Container]:
         return [Container(path) for path in self.files]
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.cumsum([0, *(len(part.times) for part in self._parts)])
+
+    def _pictures(self, frames: Iterable[int]) -> Iterator[np.ndarray]:
+        if self.images:
+            yield from (_read_image(self.images[number]) for number in frames)
+            return
+        if self.precomputed:
+            raise InputError(f"{self.path} holds features, but this needs the video's pictures.")
+        numbers = np.fromiter(frames, int)
+        by_part = np.split(numbers, numbers.searchsorted(self._firsts[1:-1]))
+        for part, first, wanted in zip(self._parts, self._firsts, by_part, strict=False):
+            if len(wanted):
+                yield from part.read((wanted - first).tolist())
+
+
+def _read_image(path: Path) -> np.ndarray:
+    with opened_image(path) as image:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith("I;16"):  # which Pillow would clip to white
+            upright = Image.fromarray((np.array(upright) >> 8).astype(np.uint8))
+        return np.array(upright.convert("RGB"))

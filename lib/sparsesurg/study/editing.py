@@ -1,0 +1,92 @@
+"""What to write into a study to change its labels or its names, and lose nothing else in it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sparsesurg.files import csv_text, save
+from sparsesurg.study.description import extended
+from sparsesurg.study.folder import Study, open_study
+from sparsesurg.study.labels import class_names
+from sparsesurg.study.masks import IDS_FORMAT, ids_record, mask_classes, recorded_ids, white_class
+from sparsesurg.study.sheets import handover
+from sparsesurg.study.tables import key
+from sparsesurg.study.video import Video
+
+
+def stored_rows(
+    study: Study, video: Video, folder: str, table: pd.DataFrame
+) -> dict[Path, bytes | None]:
+    """The files that make `table` the video's labels of this kind. None is a file to remove.
+
+    A sheet for all cases is never rewritten: the video's own file takes its rows over, and says so.
+    """
+    earlier = study.refreshed(folder).labels[folder].get(video)
+    path, text = study.folder(folder) / f"{video.name}.csv", csv_text(table)
+    if shared := study.sheets[folder].get(video):
+        text += handover(shared) + "\n"
+    if earlier is None or (shared and earlier == shared.path):
+        return {path: text.encode()}
+    return {earlier: None} | {earlier if earlier.suffix.lower() == ".csv" else path: text.encode()}
+
+
+def stored_names(
+    study: Study,
+    phases: Sequence[str] = (),
+    tools: Sequence[str] = (),
+    mask_classes: Sequence[str] = (),
+) -> dict[Path, bytes]:
+    """The files that add these names to the study's. Every class keeps its place and mask id."""
+    study, additions = open_study(study.root), dict[str, Any]()
+    for task, names in (("phase", phases), ("tool", tools)):
+        declared = study.declared[task + "s"]
+        if names and (new := _new([*class_names(study, task), *names], declared.values())):
+            first = max(declared, default=-1) + 1
+            additions[task + "s"] = dict(enumerate(new, first)) if first else new
+    if tools or mask_classes:
+        additions |= _mask_entries(study, tools, mask_classes)
+    return _described(study, additions)
+
+
+def pin_mask_ids(study: Study) -> None:
+    """Store the id of each class, before a mask is written with those ids."""
+    ids = mask_classes(study)
+    if recorded_ids(study) == ids:
+        return
+    stored = open_study(study.root)
+    declared = stored.declared["mask_classes"]
+    additions = _mask_entries(study, (), ())
+    additions["mask_classes"] = {i: name for i, name in ids.items() if i not in declared}
+    if not stored.declared["tools"]:
+        additions["tools"] = list(class_names(study, "tool"))
+    for path, content in _described(study, additions).items():
+        save(path, content)
+    record = {"format": IDS_FORMAT, "ids": ids}
+    save(ids_record(study), json.dumps(record, indent=1, ensure_ascii=False) + "\n")
+
+
+def _mask_entries(study: Study, tools: Sequence[str], others: Sequence[str]) -> dict[str, Any]:
+    """The entries that fix what the study's masks mean, as more classes are added."""
+    ids = mask_classes(study)
+    ids |= dict(enumerate(_new([*tools, *others], ids.values()), max(ids) + 1))
+    declared = study.declared["mask_classes"]
+    entries: dict[str, Any] = {"mask_classes": {i: n for i, n in ids.items() if i not in declared}}
+    if not study.binary_masks and (white := white_class(study)):
+        entries["binary_masks"] = white
+    return entries
+
+
+def _new(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    spelt = {key(name): "" for name in ("", *known)}
+    for name in names:
+        spelt.setdefault(key(name), name.strip())
+    return [name for name in spelt.values() if name]
+
+
+def _described(study: Study, additions: dict[str, Any]) -> dict[Path, bytes]:
+    path = study.layout.file("study.yaml")
+    additions = {name: new for name, new in additions.items() if new}
+    return {path: extended(path, additions).encode()} if additions else {}

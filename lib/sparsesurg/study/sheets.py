@@ -1,0 +1,109 @@
+"""Tables of labels: their columns under any usual name, and one sheet for all the cases."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from sparsesurg.errors import InputError, refuse
+from sparsesurg.study.clocks import UNIT
+from sparsesurg.study.filenames import VideoNames
+from sparsesurg.study.listing import NUMBER, VIDEO
+from sparsesurg.study.tables import Layout, Synonyms, Table, read_table, read_tabs
+
+START, END = "start|begin|from|onset", "end|stop|to|until|offset"
+TIME = "time|timestamp|timecode|tc|videotime|elapsed|elapsedtime"
+CLOCKS = (
+    ("frame", (rf"frame({NUMBER}|index|idx|s)",)),
+    ("start", (rf"(time)?({START})({TIME})?{UNIT}", rf"frame({START})|firstframe")),
+    ("end", (rf"(time)?({END})({TIME})?{UNIT}", rf"frame({END})|lastframe")),
+    ("time", (rf"({TIME}){UNIT}", "t|secs?|seconds?|ms|min|minutes?")),
+    ("duration", (rf"(duration|length){UNIT}",)),
+    ("video", VIDEO),
+)
+LABEL = ("label|prediction|predicted|pred", "behaviou?r|annotation|class|event|activity|gesture")
+TASKS = {"phases": "phase", "timestamps": "phase", "steps": "step", "tools": "tool"}
+NAMES = {
+    "phase": (r"(surgical|predicted|pred)?phases?(name|label)?", "phaseid", *LABEL),
+    "step": (r"(surgical|predicted|pred)?steps?(name|label)?", "stepid", *LABEL),
+    "tool": (r"(tool|instrument)s?(name)?", "behaviou?r|label|annotation"),
+}
+OUTSIDE = r"(is)?(outof|outside(of)?)(the)?(body|patient)|outside|oob|extracorporeal|cameraout"
+MOMENTS = (("frame",), ("time",), ("start", "end"), ("start",))
+
+
+def read_labels(path: Path, folder: str) -> Table:
+    """One video's table, of the kind that this label folder holds."""
+    layouts, synonyms = _columns(folder)
+    return read_table(path, *layouts, synonyms=synonyms)
+
+
+def is_sheet(path: Path, folder: str) -> bool:
+    """Whether a table says whose its rows are: in a column, or by the names of its tabs."""
+    layouts, synonyms = _columns(folder)
+    tabs = read_tabs(path, *layouts, synonyms=synonyms)
+    return len(tabs) > 1 or "video" in tabs[0].header
+
+
+def cases(path: Path, folder: str) -> list[tuple[str, Table, list[int]]]:
+    """Each case as the sheet names it, its tab and its rows. An empty cell repeats the last."""
+    layouts, synonyms = _columns(folder)
+    found = []
+    for table in read_tabs(path, *layouts, synonyms=synonyms):
+        case = "" if "video" in table.header else table.tab
+        rows: dict[str, list[int]] = {}
+        for row, cells in enumerate(table.rows):
+            if not (case := cells.get("video") or case):
+                raise table.fault(row, "whose row is this? Name its video in a column 'video'.")
+            if any(cell for column, cell in cells.items() if column != "video"):
+                rows.setdefault(case, []).append(row)
+        found += [(case, table, numbers) for case, numbers in rows.items()]
+    return found
+
+
+def split_sheet(path: Path, folder: str, videos: Iterable[str]) -> dict[str, Table]:
+    """The rows of each video, by its name."""
+    names, problems = VideoNames(videos), []
+    found: dict[str, tuple[Table, list[int]]] = {}
+    for case, table, rows in cases(path, folder):
+        try:
+            first, earlier = found.setdefault(names.find(case), (table, []))
+            if first is not table:
+                raise ValueError(f"has rows in the tab '{first.tab}' too. Keep them in one.")
+            earlier.extend(rows)
+        except ValueError as error:
+            problems.append(str(table.fault(rows[0], f"'{case}' {error}")))
+    refuse(problems)
+    return {name: table.select(sorted(rows)) for name, (table, rows) in found.items()}
+
+
+def handover(rows: Table) -> str:
+    """The comment by which a video's file says that it took over these rows of a sheet."""
+    columns = [name for name in rows.header if name in (*dict(CLOCKS), *NAMES) and name != "video"]
+    cells = sorted([row[name] for name in sorted(columns)] for row in rows.rows)
+    digest = hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:12]
+    return f"# Replaces this video's rows in the sheet for all cases ({digest})"
+
+
+def check_one_video(table: Table, video: str, videos: Iterable[str]) -> None:
+    """Refuse a video's own table if it has rows of another video."""
+    if len(named := table.words("video")) < 2:
+        return
+    names = VideoNames(videos)
+    for case in sorted(named):
+        try:
+            other = names.find(case)
+        except ValueError:
+            continue
+        if other != video:
+            raise InputError(
+                f"{table.path} has rows of '{other}' too. Remove them, or, if it is one sheet for "
+                f"all cases, name it {table.path.parent.name}{table.path.suffix}."
+            )
+
+
+def _columns(folder: str) -> tuple[list[Layout], Synonyms]:
+    if (task := TASKS.get(folder)) is None:
+        return list(MOMENTS), (*CLOCKS, ("phase", NAMES["phase"]))
+    label = () if task == "tool" else (task,)
+    return [(*moment, *label) for moment in MOMENTS], (*CLOCKS, (task, NAMES[task]))
