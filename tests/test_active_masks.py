@@ -1,71 +1,165 @@
-"""The active_masks notebook: its rounds, simulated and with a person."""
+"""The active_masks notebook: the paper's method, the rounds, and what the last release stored."""
 
 import shutil
+from math import log
+from types import SimpleNamespace
 
+import jupytext
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from imports import ROOT
 from notebooks import files, read_run
+from PIL import Image
+from planted_tools import FEATURES, GRID, SIDE, TOOLS, PlantedClip, planted_clips, tool_iou
 from safetensors.numpy import load_file
-from scipy.stats import bootstrap
 
+import sparsesurg
 from sparsesurg.annotation.rounds import read_rounds
+from sparsesurg.commands.cells import run_cells
 from sparsesurg.commands.cli import main
-from sparsesurg.evaluation.paired import paired_difference
-from sparsesurg.models.fovea import Fovea
+from sparsesurg.errors import InputError
+from sparsesurg.pipeline.resume import SavedRounds
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.folder import open_study
-from sparsesurg.study.video import Video
+from sparsesurg.views import gate
+
+QUICK = {"clip_frames": 4, "predict_all": False, "budgets": False}
 
 
-def test_a_simulated_run_scores_each_round_and_the_control_and_reports_no_minutes(
-    run, phantom, tmp_path
-):
-    notebook = run(
-        "active_masks",
-        study=phantom,
-        out=tmp_path,
-        control=True,
-        clip_frames=4,
-        frames_per_epoch=0,
-        predict_all=False,
+@pytest.fixture(scope="module")
+def notebook(run, phantom, tmp_path_factory):
+    settings = QUICK | {"control": True, "frames_per_epoch": 0, "budgets": True}
+    return run("active_masks", study=phantom, out=tmp_path_factory.mktemp("both"), **settings)
+
+
+def weights(out, method=""):
+    tensors = load_file(out / "model.safetensors")
+    return {key: value.tobytes() for key, value in tensors.items() if key.startswith(method)}
+
+
+def masks(out, method, video="op04"):
+    folder = out / "predictions/mask" / method / video
+    return {int(path.stem): np.array(Image.open(path)) for path in folder.iterdir()}
+
+
+def agreement(first, second):
+    """The share of pixels with a tool in either that have the same in both."""
+    assert first.keys() == second.keys()
+    a, b = (np.stack([side[frame] for frame in first]) for side in (first, second))
+    return (a == b)[(a > 0) | (b > 0)].mean()
+
+
+def review(study, state, number):
+    export = state / f"rounds/round_0{number}/coco.json"
+    main(["import", "coco", str(export), str(study), f"--state={state}", "--reviewed", "all"])
+
+
+def test_the_dual_loss_of_a_clip_worked_by_hand(notebook):
+    settings = SimpleNamespace(top_space=0.5, top_time=0.5, alpha=0.1)
+    logits = torch.tensor([[[[log(3), -log(3)]], [[5, 5]]], [[[0, -9]], [[5, 5]]]])  # (2, 2, 1, 2)
+    tools = torch.tensor([1.0, -1])  # the best patch of the best frame has ¾; the second is unknown
+    assert float(notebook.dual_loss(logits, tools, None, settings)) == pytest.approx(-log(0.75))
+    drawn = -torch.ones_like(logits)
+    drawn[0, 0, 0] = torch.tensor([1, 0.5])
+    summed = -log(0.75) - (log(0.25) + log(0.75)) / 2
+    loss = notebook.dual_loss(logits, tools, drawn, settings)
+    assert float(loss) == pytest.approx(-log(0.75) + 0.1 * summed)
+
+
+def test_corrections_teach_the_paper_the_planted_shafts_that_weak_labels_miss(notebook):
+    torch.manual_seed(0)
+    train, test, rng = planted_clips(24), planted_clips(9), np.random.default_rng(0)
+    changed = {"top_space": 0.06, "batch_clips": 6, "learning_rate": 0.01, "crf_size": SIDE}
+    settings = SimpleNamespace(**notebook.settings.used() | changed)
+    schedule = [
+        [batch for _ in range(epochs) for batch in notebook.epoch(train, rng, settings)]
+        for epochs in (2, 20)
+    ]
+
+    def score(corrected):
+        torch.manual_seed(0)
+        network = notebook.ClipCNN(FEATURES, TOOLS, 12, 0)
+        corrections = [{}, {clip: clip.coverage(GRID) for clip in corrected}]
+        *_, last = notebook.active_learning(network, schedule, corrections, SavedRounds(), settings)
+        return tool_iou(lambda clip: notebook.predict(last, clip.patches(), settings)[2], test)
+
+    weak_only, paper = score([]), score(train[:18])
+    assert paper > max(0.5, weak_only + 0.2)
+
+
+def test_a_clip_with_a_rare_tool_is_chosen_as_often_as_all_the_others(notebook):
+    clips = [PlantedClip(int(n == 0), length=1) for n in range(20)]
+    rng = np.random.default_rng(0)
+    weighted, uniform = (
+        [notebook.sample_clips(rng, flat, clips, clips, 1)[0] for _ in range(200)].count(clips[0])
+        for flat in (False, True)
     )
-    chosen = [clip for clips in notebook.plans["paper"] for clip in clips]
+    assert uniform < 25 < 80 < weighted < 120  # its weight of 1 equals the others' 19 × 1/19
+
+
+def test_a_simulated_run_scores_each_round_and_the_control_and_reports_no_minutes(notebook):
+    out = notebook.run.destination
+    chosen = [clip for clips in notebook.final.plans["paper"] for clip in clips]
     assert len(set(chosen)) == 4
     assert {clip.video.name for clip in chosen} == {"op03"}  # the one training video with masks
-    scores = read_scores(tmp_path)
+    scores = read_scores(out)
     assert {"round 0", "round 2", "minority", "no_crf", "boxes"} <= set(scores.variant)
-    assert {"control", "paper − control"} <= set(scores.method)
-    assert (pd.read_csv(tmp_path / "effort/rounds.csv").corrected_pixels > 0).all()
-    assert list(files(tmp_path / "effort")) == ["rounds.csv"]
-    first = {m: one.after[0].classify.weight for m, one in notebook.learners.items()}
+    assert {"control", "paper − control", "prevalence", "centre"} <= set(scores.method)
+    assert (pd.read_csv(out / "effort/rounds.csv").corrected_pixels > 0).all()
+    assert list(files(out / "effort")) == ["rounds.csv"]
+    budgets = pd.read_csv(out / "budgets.csv").query("method == 'ours'").set_index("labels").amount
+    assert 0 == budgets["presence only"] < budgets["a key frame a clip"] < budgets["all masks"]
+    first = {name: rounds[0].classifier.weight for name, rounds in notebook.final.networks.items()}
     assert torch.equal(first["paper"], first["weak_only"])
     assert not torch.equal(first["paper"], first["control"])
 
-    rare = [
-        notebook.Clip(chosen[0].video, np.array([n]), np.eye(2)[[int(n == 0)]], [0])
-        for n in range(20)
-    ]
-    picks = []
-    for notebook.seed in range(200):
-        picks += notebook.at_random(rare, 1)
-    assert 80 < picks.count(rare[0]) < 120  # its weight of 1 equals the 19 others' 1/19 each
+
+def test_fitting_and_scoring_again_changes_nothing(notebook, monkeypatch):
+    def results():
+        written = files(notebook.run.destination)
+        return {name: data for name, data in written.items() if name != "run.json"}
+
+    before = results()
+    cells = jupytext.read(ROOT / "notebooks/active_masks.py").cells
+    code = [cell.source for cell in cells if cell.cell_type == "code"]
+    fitting = next(i for i, source in enumerate(code) if "run.begin" in source)
+    monkeypatch.setattr("plotly.io.show", lambda *_, **__: None)
+    exec(code[fitting], vars(notebook))
+    with pytest.raises(InputError, match="no results yet"):
+        exec(code[-1], vars(notebook))
+    for source in code[fitting + 1 :]:
+        exec(source, vars(notebook))
+    assert results() == before
+
+
+@pytest.mark.parametrize(
+    ("method", "others"), [("ours", {"width": 4}), ("paper", {"our_steps": 1, "focus": 0.5})]
+)
+def test_a_method_alone_is_what_it_is_beside_the_other(
+    notebook, run, phantom, tmp_path, method, others
+):
+    settings = QUICK | {"frames_per_epoch": 0} | others
+    run("active_masks", study=phantom, out=tmp_path, methods=method, **settings)
+    both = notebook.run.destination
+    assert weights(tmp_path, method) == weights(both, method) != {}
+    trained = {"ours": {"ours"}, "paper": {"paper", "weak_only"}}[method]
+    assert {key.split("/")[0] for key in weights(tmp_path)} == trained
+    assert {path.name for path in (tmp_path / "predictions/mask").iterdir()} == trained
+
+
+def test_a_loaded_model_gives_the_runs_masks(notebook, phantom):
+    out = notebook.run.destination
+    result = sparsesurg.load(out).predict(phantom / "videos/op04.mp4")
+    assert agreement(dict(result.masks()), masks(out, "ours")) == 1
+    assert result.mask_classes == notebook.task.legend
 
 
 def test_a_person_is_waited_for_and_training_resumes_exactly(run, phantom, tmp_path):
-    study, state, out = (
-        shutil.copytree(phantom, tmp_path / "study"),
-        tmp_path / "state",
-        tmp_path / "out",
-    )
-    settings = {
-        "study": study,
-        "state": state,
-        "annotator": "human",
-        "clip_frames": 4,
-        "predict_all": False,
-    }
+    study = shutil.copytree(phantom, tmp_path / "study")
+    state, out = tmp_path / "state", tmp_path / "out"
+    settings = QUICK | {"study": study, "state": state, "annotator": "human", "methods": "paper"}
     for number in (1, 2):
         before = files(study)
         run("active_masks", out=out, **settings)
@@ -74,39 +168,73 @@ def test_a_person_is_waited_for_and_training_resumes_exactly(run, phantom, tmp_p
         assert (files(study), files(state)) == (before, exported)
         assert read_run(out)["status"] == "waiting"
         assert f"Round {number} waits for" in read_run(out)["note"]
-        export = state / f"rounds/round_0{number}/coco.json"
-        main(["import", "coco", str(export), str(study), f"--state={state}", "--reviewed", "all"])
+        review(study, state, number)
     (state / "timings.csv").write_text("round,clip,workflow,seconds\n1,a,correcting,90")
     rounds = read_rounds(open_study(study), state)
-    assert len({(v.name, frames[0]) for one in rounds for v, frames in one.clips}) == 4
-    assert all(video.split == "train" for one in rounds for video, _ in one.clips)
+    assert len({(v.name, frames[0]) for past in rounds for v, frames in past.clips}) == 4
+    assert all(video.split == "train" for past in rounds for video, _ in past.clips)
 
     run("active_masks", out=out, **settings)
-    assert len(list(state.glob("rounds/learners/*"))) == 3  # so each round was trained once
+    saved = list(state.glob("rounds/learners/*.paper.*"))
+    assert len(saved) == 3  # so each round was trained once
     assert "A person corrected 4 clips" in read_run(out)["note"]
     assert pd.read_csv(out / "effort/minutes.csv").minutes_a_clip.tolist() == [1.5]
-    shutil.rmtree(state / "rounds/learners")
+    for path in state.glob("rounds/learners/*"):
+        path.write_bytes(b"damaged")
     run("active_masks", out=tmp_path / "unbroken", **settings)
-    resumed, unbroken = (load_file(o / "model.safetensors") for o in (out, tmp_path / "unbroken"))
-    assert all(np.array_equal(resumed[key], unbroken[key]) for key in unbroken)
+    assert weights(out) == weights(tmp_path / "unbroken")
 
 
-def test_a_fovea_that_keeps_every_patch_is_the_plain_encoder(encoder):
-    pictures, interest = 255 * torch.rand(2, 64, 64, 3), torch.rand(2, 2, 2)
-    plain = Fovea(encoder, 32, 1)
-    plain.sparse, plain.encoder.network.patch_drop = False, torch.nn.Identity()
-    torch.testing.assert_close(Fovea(encoder, 32, 1)(pictures, interest), plain(pictures, interest))
-    seen = Fovea(encoder, 32, 0.25)(pictures[:1], torch.tensor([[[0.0, 1], [0, 0]]])).any(-1)
-    assert seen[0, :2, 2:].all()
-    assert seen.sum() == 4
+def test_a_person_is_offered_only_clips_that_the_gate_allows(run, phantom, tmp_path, monkeypatch):
+    def allowed(study, video, frames):
+        return np.array([n for n in frames if video.name == "op02" and n < 20], int)
+
+    monkeypatch.setattr(gate, "allowed", allowed)
+    settings = QUICK | {"state": tmp_path / "state", "annotator": "human", "methods": "ours"}
+    run("active_masks", study=phantom, out=tmp_path / "out", **settings)
+    ((video, frames),) = read_rounds(open_study(phantom), tmp_path / "state")[0].clips
+    assert (video.name, frames) == ("op02", [0, 4, 8, 12])  # the next clip is partly withheld
 
 
-def test_paired_intervals_are_scipys_over_patients_and_flag_constant_data(tmp_path):
-    values = np.random.default_rng(0).random((2, 12))
-    a, b = (
-        [(Video("v", tmp_path, f"p{n:02}"), {"iou": x}) for n, x in enumerate(row)]
-        for row in values
+def test_a_released_checkpoint_brings_its_settings_and_predicts_as_it_did(released, monkeypatch):
+    monkeypatch.setenv("SPARSESURG_CACHE", str(released / "cache"))  # of features in float32
+    earlier, given = released / "runs/active_masks", {"study": "study", "out": "again"}
+    run_cells("active_masks", given | {"checkpoint": earlier, "predict_all": False})
+    for method in ("weak_only", "paper", "ours"):
+        assert agreement(masks(released / "again", method), masks(earlier, method)) > 0.995
+    used = read_run(released / "again")["settings"]
+    assert (used["focus"], used["width"], used["crf_size"]) == (0.1, 8, 16)
+    loaded = sparsesurg.load(earlier).predict("study/videos/op01.mp4")
+    assert agreement(dict(loaded.masks()), masks(earlier, "ours", "op01")) > 0.995
+    with pytest.raises(InputError, match=r"trained with focus 0\.1, not 0\.25"):
+        run_cells("active_masks", given | {"checkpoint": earlier, "focus": 0.25})
+
+
+def test_a_released_model_is_fine_tuned_and_keeps_its_probes(released):
+    settings = {"rounds": 0, "first_epochs": 1, "our_steps": 2, "budgets": False}
+    given = {"study": "study", "out": "tuned", "start_from": "runs/active_masks"}
+    run_cells("active_masks", given | settings | {"predict_all": False})
+    before, after = (
+        load_file(f"{out}/model.safetensors") for out in ("runs/active_masks", "tuned")
     )
-    expected = bootstrap([values[0] - values[1]], np.mean, n_resamples=10_000, rng=0)
-    assert paired_difference(a * 5, b * 5, "iou")[1:] == pytest.approx(expected.confidence_interval)
-    assert np.isnan(paired_difference(a, a, "iou")[1:]).all()
+    assert np.array_equal(before["instruments/fine.weight"], after["ours/fine_probe.weight"])
+    moved = after["ours/classifier.embed.weight"] - before["instruments/namer.enter.weight"]
+    assert 0 < abs(moved).max() < 0.01
+
+
+def test_a_released_round_goes_on_from_its_saved_networks(released):
+    state = released / "state/study"
+    settings = read_run(released / "runs/active_masks")["settings"] | QUICK
+    settings |= {"annotator": "human", "clips_per_round": 1, "our_steps": 2, "out": "rounds"}
+    settings |= {"state": state}
+    (old,) = state.glob("rounds/learners/*")
+    stored = load_file(old)
+    run_cells("active_masks", settings)
+    assert "Round 1 waits for 4" in read_run(released / "rounds")["note"]
+    review(released / "study", state, 1)
+    final = run_cells("active_masks", settings).final
+    assert "Round 2 waits for" in read_run(released / "rounds")["note"]
+    resumed = final.networks["paper"][0].classifier.weight.detach()
+    assert np.array_equal(resumed, stored["paper/network/classify.weight"])
+    (new,) = state.glob("rounds/learners/*.paper.*")
+    assert load_file(new)["0/step"] > stored["paper/0/step"] > 0  # and so did its optimiser

@@ -1,60 +1,47 @@
-"""From patch features to class maps, by 3D convolutions."""
+"""From patch features to class activation maps, by 3D convolutions."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d
+from torch.nn.utils.rnn import pad_sequence
 
-from sparsesurg.speed.gpu import send
 from sparsesurg.speed.precision import mixed
 
 
-class ClipCNN(nn.Module):
-    """Blocks of 3×3×3 convolution, batch norm and ReLU, then a 1×1×1 classifier.
+class Block(nn.Module):
+    """A 3×3×3 convolution, batch norm and ReLU. Padding frames stay out of the statistics."""
 
-    Each 3D convolution is computed as a 2D one, which gives what a frame adds to itself and to its
-    two neighbours. The result is the same, and clips of any lengths share a batch with no padding
-    frames to disturb its statistics.
-    """
-
-    def __init__(
-        self, features: int, classes: int, width: int, narrow: int, blocks: int = 4, span: int = 3
-    ) -> None:
-        """`narrow` first cuts the features to that width, unless 0. `span` is 3 frames, or 1."""
+    def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.span = span
-        self.enter = nn.Conv2d(features, narrow, 1) if narrow else nn.Identity()
-        self.blocks = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(span * inputs, width, 3, padding=1, bias=False),
-                nn.BatchNorm2d(width),
-                nn.ReLU(),
-            )
-            for inputs in [narrow or features] + [width] * (blocks - 1)
-        )
-        self.classify = nn.Conv2d(width, classes, 1, bias=False)
+        self.conv = nn.Conv3d(inputs, outputs, 3, padding=1, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, frames: Tensor, lengths: list[int]) -> Tensor:
+        """(F, C, h, w): the frames of clips of these lengths, one clip after another."""
+        clips = pad_sequence(list(frames.movedim(1, -1).split(lengths)), batch_first=True)
+        clips = self.conv(clips.movedim(-1, 1)).movedim(1, -1)  # (clips, T, h, w, C)
+        frames = torch.cat([clip[:length] for clip, length in zip(clips, lengths, strict=True)])
+        return self.norm(frames.movedim(-1, 1)).relu()
+
+
+class ClipCNN(nn.Module):
+    """Four blocks, then a linear classifier of each patch."""
+
+    def __init__(self, features: int, classes: int, width: int, narrow: int) -> None:
+        """`narrow` first projects the features to that width, unless it is 0."""
+        super().__init__()
+        self.project = nn.Conv2d(features, narrow, 1) if narrow else nn.Identity()
+        inputs = [narrow or features, width, width, width]
+        self.blocks = nn.ModuleList(Block(channels, width) for channels in inputs)
+        self.classifier = nn.Conv2d(width, classes, 1, bias=False)
         self.bias = nn.Parameter(torch.zeros(classes))
 
     @mixed
     def forward(self, clips: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Each clip's (T, D, h, w) patches to its (T, C, h, w) class maps, without the bias."""
         lengths = [len(clip) for clip in clips]
-        follows = np.concatenate([np.arange(length) > 0 for length in lengths])
-        joined = send(follows, self.bias.device)[:, None, None, None]
-        x = torch.cat([self.enter(clip).movedim(1, -1) for clip in clips]).movedim(-1, 1)
+        frames = torch.cat([self.project(clip) for clip in clips])
         for block in self.blocks:
-            convolve, normalise, rectify = block.children()
-            weight = convolve.get_parameter("weight")
-            x = rectify(normalise(_over_time(weight, x, joined) if self.span == 3 else convolve(x)))
-        return self.classify(x).contiguous().split(lengths)
-
-
-def _over_time(weight: Tensor, x: Tensor, joined: Tensor) -> Tensor:
-    """`weight` reads the frames before, at and after. `joined` frames continue a clip."""
-    side_by_side = weight.unflatten(1, (3, -1)).transpose(0, 1).flatten(0, 1)
-    parts = conv2d(x, side_by_side, padding=1).movedim(1, -1).unflatten(-1, (3, -1))
-    onwards, own, back = parts.unbind(-2)
-    heard = (onwards * joined.roll(-1, 0)).roll(1, 0) + (back * joined).roll(-1, 0)
-    return (own + heard).movedim(-1, 1)
+            frames = block(frames, lengths)
+        return self.classifier(frames).contiguous().split(lengths)

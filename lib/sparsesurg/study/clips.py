@@ -35,7 +35,7 @@ def cut_clips(
     study: Study, video: Video, frames: np.ndarray, length: int, rate: float
 ) -> list[Clip]:
     """Cover the frames with clips that hold at most `length` and last at most length / rate."""
-    times, marks = video.time_of(frames), presence(study, video, frames)
+    times, labels = video.time_of(frames), presence(study, video, frames)
     masked = np.isin(frames, list(mask_files(study, video)))
     clips, start = [], 0
     while start < len(frames):
@@ -43,6 +43,6 @@ def cut_clips(
             start + length, int(np.searchsorted(times, times[start] + length / rate - INSTANT))
         )
         span = slice(start, max(end, start + 1))
-        clips.append(Clip(video, frames[span], marks[span], np.flatnonzero(masked[span])))
+        clips.append(Clip(video, frames[span], labels[span], np.flatnonzero(masked[span])))
         start = span.stop
     return clips

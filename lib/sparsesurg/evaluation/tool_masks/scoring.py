@@ -1,0 +1,200 @@
+"""Write each method's masks, and score them, their presence and their peaks."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from sparsesurg.evaluation.paired import paired_difference
+from sparsesurg.evaluation.tool_masks.budgets import Budgets, Units, record_budgets
+from sparsesurg.evaluation.tool_masks.task import TASK, FoldModels, Paper, ToolMasks, models_for
+from sparsesurg.metrics.masks import among, mask_scores
+from sparsesurg.metrics.ranking import frame_map
+from sparsesurg.metrics.scores import Scores
+from sparsesurg.pipeline.clips import VideoClip
+from sparsesurg.progress import progress
+from sparsesurg.speed.threads import thread_map
+from sparsesurg.study.border import find_crop
+from sparsesurg.study.regions import Region, read_regions
+
+MAIN = ["tool_iou", "dice", "corloc", "presence_accuracy", "presence_map", "pointing"]
+PAIRS = [("paper", "weak_only"), ("paper", "control"), ("ours", "paper")]
+Row = tuple[str, str, Scores]  # a method, a variant, and the scores of one frame or clip
+
+
+def evaluate(
+    task: ToolMasks, fitted: Sequence[FoldModels], paper: Paper, budgets: Budgets
+) -> pd.DataFrame:
+    """Fill the run's predictions, scores and budgets, and give the main scores."""
+    run = task.run
+    run.begin(TASK)
+    evaluation = Evaluation(task, fitted, paper, budgets)
+    evaluation.write_masks()
+    run.lap("predict")
+    evaluation.score_unseen_videos()
+    evaluation.record()
+    run.lap("score")
+    return run.scores.overview(TASK, variants=["", "no_crf", "minority", "boxes"]).filter(MAIN)
+
+
+def differences(task: ToolMasks) -> pd.DataFrame:
+    """The paired differences between methods that `evaluate` found."""
+    table = task.run.scores.table().query("variant == 'paired'")
+    return table.set_index(["method", "metric"])[["value", "low", "high"]].round(3)
+
+
+@dataclass
+class Evaluation:
+    """A held-out video is predicted by models that never saw its patient."""
+
+    task: ToolMasks
+    fitted: Sequence[FoldModels]
+    paper: Paper
+    budgets: Budgets
+
+    def __post_init__(self) -> None:
+        self.run = self.task.run
+        self.held_out = [video for models in self.fitted for video in models.fold.test]
+        self.results = defaultdict[tuple[str, str], Units](list)  # by method and variant
+        self.presence = defaultdict[str, list[tuple[np.ndarray, np.ndarray]]](list)
+
+    def write_masks(self) -> None:
+        """Of every video, or of the held-out ones."""
+        predictions = self.run.predictions
+        (predictions.root / TASK).mkdir(parents=True, exist_ok=True)  # even if it stays empty
+        videos = self.task.clips if self.run.settings.predict_all else self.held_out
+        clips = [clip for video in videos for clip in self.task.clips[video]]
+
+        def write(clip: VideoClip) -> list[Row]:
+            rows = []
+            for method, variant, position, probs in self._predict(clip):
+                mask = clip.to_mask(probs)
+                if not variant:
+                    predictions.mask(TASK, method, clip.video, clip.frames[position], mask)
+                if position in self._scored(clip):
+                    rows.append((method, variant, self._mask_scores(clip, position, mask)))
+            return rows
+
+        written = progress(thread_map(write, clips), "predict clips", len(clips))
+        for rows, clip in zip(written, clips, strict=True):
+            self._add(clip, rows)
+
+    def score_unseen_videos(self) -> None:
+        """Presence and pointing, and the paper's masks without the CRF and after each round."""
+        for video in self.run.unseen(list(self.task.clips)):
+            if video in self.held_out or video.split == "test":
+                models, regions = (
+                    models_for(video, self.fitted),
+                    read_regions(self.run.study, video),
+                )
+                prevalence = self.task.prevalence(self.task.folds[-1])
+                for clip in self.task.clips[video]:
+                    self._score_presence(clip, "prevalence", "", prevalence)
+                    one_cell = torch.ones(len(clip.frames), len(self.task.tools), 1, 1)
+                    self._score_peaks(clip, "centre", one_cell, regions)
+                    self._score_models(clip, models, regions)
+
+    def record(self) -> None:
+        """Average over frames and clips, with intervals over patients."""
+        scores, results = self.run.scores, self.results
+        budget_names = {name for trained in self.budgets.values() for name in trained}
+        for (method, variant), units in results.items():
+            if variant not in budget_names:
+                scores.add(TASK, method, units, variant)
+            if not variant:
+                rare = [(video, among(values, self.task.minority)) for video, values in units]
+                scores.add(TASK, method, rare, "minority")
+        for method, pairs in self.presence.items():
+            truth, probs = map(np.stack, zip(*pairs, strict=True))
+            scores.add_pooled(
+                TASK, method, frame_map(truth, probs, self.task.tools, "presence_map")
+            )
+        for a, b in PAIRS:
+            for metric in ("tool_iou", "corloc"):
+                sides = results[a, ""], results[b, ""]
+                if all(any(metric in values for _, values in side) for side in sides):
+                    row = (TASK, f"{a} − {b}", "paired", "", f"{metric}_difference")
+                    scores.rows[row] = paired_difference(*sides, metric)
+        record_budgets(self.task, self.fitted, self.budgets, results)
+
+    def _predict(self, clip: VideoClip) -> Iterator[tuple[str, str, int, Tensor]]:
+        """Method, variant, position and probabilities. All share one decoding and one encoding."""
+        models = models_for(clip.video, self.fitted)
+        patches, pictures = clip.patches(), clip.pictures()
+        for method, rounds in models.networks.items():
+            for position, probs in enumerate(self.paper.refined(rounds[-1], patches, pictures)):
+                yield method, "", position, probs
+        if models.ours:
+            predictor = self.task.predictor
+            encoded = models.ours.encode(patches, pictures, predictor.encoder)
+            for position, probs in enumerate(predictor.probs(models.ours, encoded, pictures)):
+                yield "ours", "", position, probs
+            scored = self._scored(clip)
+            for name, budget in self.budgets.get(clip.video, {}).items():  # with the same probes
+                for position, probs in zip(
+                    scored, budget.model.predict(encoded, scored), strict=True
+                ):
+                    yield "ours", name, position, probs
+
+    def _score_models(
+        self, clip: VideoClip, models: FoldModels, regions: dict[int, list[Region]]
+    ) -> None:
+        patches = clip.patches()
+        for method, rounds in models.networks.items():
+            presence, maps, _ = self.paper.predict(rounds[-1], patches)
+            self._score_presence(clip, method, "", presence.cpu().numpy())
+            self._score_peaks(clip, method, maps, regions)
+            variants = {"no_crf": rounds[-1]}
+            if method == "paper" and self.run.trains:
+                variants |= {f"round {number}": network for number, network in enumerate(rounds)}
+            for variant, network in variants.items():
+                presence, _, probs = self.paper.predict(network, patches)
+                self._score_presence(clip, method, variant, presence.cpu().numpy())
+                for position in self._scored(clip):
+                    scores = self._mask_scores(clip, position, clip.to_mask(probs[position]))
+                    self._add(clip, [(method, variant, scores)])
+        if models.ours:
+            presence, votes = models.ours.classify(patches.movedim(1, -1))
+            self._score_presence(clip, "ours", "", presence.cpu().numpy())
+            self._score_peaks(clip, "ours", votes, regions)
+
+    def _score_presence(
+        self, clip: VideoClip, method: str, variant: str, probs: np.ndarray
+    ) -> None:
+        known = np.flatnonzero(clip.tools >= 0)
+        if not len(known):
+            return
+        tools, right = self.task.tools, (probs >= 0.5) == clip.tools
+        scores: Scores = {("presence_accuracy", tools[c]): float(right[c]) for c in known}
+        self._add(clip, [(method, variant, among(scores, tools) | scores)])
+        if not variant:
+            self.presence[method].append((clip.tools, probs))
+
+    def _score_peaks(
+        self, clip: VideoClip, method: str, maps: Tensor, regions: dict[int, list[Region]]
+    ) -> None:
+        """The pointing game: does each of the (T, C, h, h) maps peak inside a box of its tool?"""
+        crop, side = find_crop(clip.video), maps.shape[-1]
+        rows, columns = np.divmod(maps.flatten(2).argmax(2).cpu().numpy(), side)
+        centres = (np.stack([columns, rows, columns, rows], -1) + 0.5) / side
+        peaks = crop.restore_boxes(centres)[..., :2] / crop.size[::-1]
+        for frame, frame_peaks in zip(clip.frames, peaks, strict=True):
+            for tool, peak in zip(self.task.tools, frame_peaks, strict=True):
+                boxes = np.array([r.box for r in regions.get(frame, []) if r.tool == tool])
+                if len(boxes):
+                    hit = float(((boxes[:, :2] <= peak) & (peak <= boxes[:, 2:])).all(1).any())
+                    self._add(clip, [(method, "boxes", {"pointing": hit, ("pointing", tool): hit})])
+
+    def _scored(self, clip: VideoClip) -> list[int]:
+        return clip.masked.tolist() if clip.video in self.held_out else []
+
+    def _mask_scores(self, clip: VideoClip, position: int, mask: np.ndarray) -> Scores:
+        return mask_scores(clip.true_mask(clip.frames[position]), mask, self.task.legend)
+
+    def _add(self, clip: VideoClip, rows: Sequence[Row]) -> None:
+        for method, variant, scores in rows:
+            self.results[method, variant].append((clip.video, scores))

@@ -1,0 +1,131 @@
+"""A study as clips, divided into folds, and what is fitted on each fold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from sparsesurg.inference.active_masks import MaskPredictor
+from sparsesurg.methods.instruments.data import Frame, thumbnails
+from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
+from sparsesurg.pipeline.clips import VideoClip, video_clips
+from sparsesurg.pipeline.experiment import Experiment
+from sparsesurg.study.labels import class_names
+from sparsesurg.study.masks import mask_files, tool_ids
+from sparsesurg.study.sampling import working_frames
+from sparsesurg.study.video import Video
+
+TASK = "mask"
+POSTPROCESSING = ("background", "crf_", "sam")  # the starts of those settings' names
+Plan = list[list[VideoClip]]  # each round's corrected clips
+
+
+class ClipFold(NamedTuple):
+    """The clips to learn from, and the masked videos of other patients to score."""
+
+    clips: list[VideoClip]
+    test: list[Video]
+
+
+@dataclass
+class FoldModels:
+    """What was fitted on one fold."""
+
+    fold: ClipFold
+    plans: dict[str, Plan] = field(default_factory=dict)  # of `paper` and `ours`
+    networks: dict[str, list[nn.Module]] = field(default_factory=dict)  # after each round
+    ours: InstrumentSegmenter | None = None
+    presence_only: InstrumentSegmenter | None = None  # ours, before it saw a mask
+    masks: list[Frame] = field(default_factory=list)  # that ours was given
+    losses: dict[str, list[float]] = field(default_factory=dict)  # by network
+
+
+class Paper(NamedTuple):
+    """The notebook's way from a network to masks."""
+
+    # A network and a clip's patches, to (C,) presence, (T, C, h, h) maps and (T, C, S, S) probs.
+    predict: Callable[[nn.Module, Tensor], tuple[Tensor, Tensor, Tensor]]
+    refine: Callable[[Tensor, Tensor], Tensor]  # a frame's probs, given its (3, S, S) picture
+
+    def refined(self, network: nn.Module, patches: Tensor, pictures: Tensor) -> Iterator[Tensor]:
+        """Each frame's (C, S, S) probabilities after the CRF."""
+        _, _, probs = self.predict(network, patches)
+        small = interpolate(thumbnails(pictures).movedim(-1, 1), probs.shape[-1], mode="bilinear")
+        return map(self.refine, probs, small)
+
+
+class ToolMasks:
+    """The last fold learns from every training video, and its models are the ones to keep."""
+
+    def __init__(self, run: Experiment) -> None:
+        run.need_pictures()
+        self.run, settings, study = run, run.settings, run.study
+        if run.earlier:  # these apply after training, so they may be changed
+            earlier = run.earlier.settings
+            settings.fall_back_on({n: earlier[n] for n in earlier if n.startswith(POSTPROCESSING)})
+        self.tools = run.model.agree("tools", class_names(study, "tool"))
+        ids = run.model.agree("tool ids", tool_ids(study))
+        self.legend = dict(zip(ids, self.tools, strict=True))
+        length, rate = settings.clip_frames, settings.sample_rate
+        frames = {video: working_frames(study, video, rate) for video in study.videos}
+        self.clips = {v: video_clips(run.features, v, frames[v], length, rate, ids) for v in frames}
+
+        labelled = {v: [c for c in self.clips[v] if (c.tools >= 0).any()] for v in frames}
+        masked = [video for video in frames if mask_files(study, video)]
+        splits = run.folds([video for video in frames if labelled[video]], masked)
+        self.train_videos = splits[-1].train
+        if run.trains and not self.train_videos:
+            run.skip(
+                "Add `tools/<video>.csv` for a training video: a `frame` or `time` column, then a "
+                "column of 0 and 1 for each tool."
+            )
+        self.folds = [ClipFold([c for v in s.train for c in labelled[v]], s.test) for s in splits]
+        self.clip_counts = self._count(self.folds[-1].clips)  # that show each tool
+        if run.trains:
+            rare = self.clip_counts < self.clip_counts.mean()
+            run.model.facts["minority"] = np.array(self.tools)[rare].tolist()
+            run.model.facts["prevalence"] = self.prevalence(self.folds[-1]).tolist()
+        self.minority = run.model.facts["minority"]
+
+        run.features.prepare(frames, "patches")
+        first_patches = self.clips[study.videos[0]][0].patches(np.s_[:1])
+        _, self.feature_size, self.grid_size, _ = first_patches.shape
+        run.lap("features")
+
+    @cached_property
+    def predictor(self) -> MaskPredictor:
+        """The pretrained networks of `ours`, loaded only if it runs."""
+        settings = self.run.settings
+        return MaskPredictor(settings.encoder, settings.image_size, settings.sam, self.run.device)
+
+    def prevalence(self, fold: ClipFold) -> np.ndarray:
+        """The baseline for presence: the share of the fold's training clips that show each tool."""
+        if not self.run.trains:
+            return np.array(self.run.model.facts["prevalence"])
+        return self._count(fold.clips) / len(fold.clips)
+
+    def keep(self, models: FoldModels) -> None:
+        """Make these the run's models."""
+        networks = {name: rounds[-1] for name, rounds in models.networks.items()}
+        networks.pop("control", None)
+        if models.ours:
+            networks["ours"] = models.ours
+        self.run.model.keep(**networks)
+        self.run.losses = {name: losses for name, losses in models.losses.items() if losses}
+
+    def example_clips(self) -> list[VideoClip]:
+        """Those of the video to show: a held-out one if there is any, and with the most masks."""
+        videos = [video for fold in self.folds for video in fold.test] or list(self.clips)
+        return max((self.clips[video] for video in videos), key=lambda c: len(c[0].mask_files))
+
+    def _count(self, clips: Sequence[VideoClip]) -> np.ndarray:
+        return sum((clip.tools == 1 for clip in clips), np.zeros(len(self.tools)))
+
+
+def models_for(video: Video, fitted: Sequence[FoldModels]) -> FoldModels:
+    """Those of the fold that held the video out, or else the final ones."""
+    return next((models for models in fitted if video in models.fold.test), fitted[-1])
