@@ -432,13 +432,13 @@ def fit(task: ToolMasks, oracle: Oracle, fold: ClipFold) -> FoldModels:
         config = InstrumentSegmenter.Config(
             *sizes, settings.focus, settings.our_steps, settings.our_frames
         )
-        high_res, rng = task.predictor.encoder, np.random.default_rng(settings.seed)
-        torch.manual_seed(settings.seed)
+        high_res, rng = task.predictor.encoder, run.random_stream("ours")
         ours = models.ours = run.model.restore("ours", InstrumentSegmenter(config)).to(run.device)
         models.losses["ours: tool classifier"] = ours.fit(clips, high_res, rng)
         run.lap("ours: presence")
         plan = models.plans["ours"] = oracle.plan(clips, selector(run, "ours", models))
         models.presence_only, models.masks = deepcopy(ours), oracle.masks(clips, plan)
+        rng = run.random_stream("ours", "masks")
         models.losses["ours: foreground"] = ours.fit_masks(models.masks, high_res, rng)
         run.lap("ours: masks")
     if "paper" in run.methods:
