@@ -156,6 +156,26 @@ def test_a_loaded_model_gives_the_runs_masks(notebook, phantom):
     assert result.mask_classes == notebook.task.legend
 
 
+def test_in_cross_validation_a_patients_labels_reach_neither_their_masks_nor_their_baseline(
+    run, phantom, tmp_path
+):
+    study = shutil.copytree(phantom, tmp_path / "study")
+    (study / "videos.csv").unlink()
+
+    def held_out(out):
+        task = run("active_masks", study=study, out=out, **QUICK).task
+        (fold,) = (fold for fold in task.folds if "op04" in [video.name for video in fold.test])
+        written = files(out / "predictions").items()
+        return task.prevalence(fold).tolist(), {k: v for k, v in written if "op04" in k}
+
+    before = held_out(tmp_path / "before")
+    (study / "tools/op04.csv").write_text("time,Hook,Clipper\n0,0,1")
+    for path in (study / "masks/op04").iterdir():
+        Image.open(path).rotate(180).save(path)
+    assert held_out(tmp_path / "after") == before
+    assert weights(tmp_path / "before") != weights(tmp_path / "after")  # the final model has them
+
+
 def test_a_person_is_waited_for_and_training_resumes_exactly(run, phantom, tmp_path):
     study = shutil.copytree(phantom, tmp_path / "study")
     state, out = tmp_path / "state", tmp_path / "out"

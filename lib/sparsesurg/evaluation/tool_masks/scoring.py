@@ -91,7 +91,7 @@ class Evaluation:
                     models_for(video, self.fitted),
                     read_regions(self.run.study, video),
                 )
-                prevalence = self.task.prevalence(self.task.folds[-1])
+                prevalence = self.task.prevalence(models.fold)
                 for clip in self.task.clips[video]:
                     self._score_presence(clip, "prevalence", "", prevalence)
                     one_cell = torch.ones(len(clip.frames), len(self.task.tools), 1, 1)
