@@ -89,8 +89,8 @@ def test_the_verdict_says_what_is_live_and_who_was_scored():
     board.add("phase", "ours", [(videos[0], {"click_accuracy": 0.5})])
     board.mark_live("phase", "ours")
     assert board.verdict() == (
-        "- **Phases: accuracy at held-out clicks, 2 patients.** Best first: ours (live, only 1 "
-        "patient) 0.500; baseline: usual class at that point (offline) 0.250."
+        "- **Phases: accuracy at held-out clicks, 2 patients.** Ours, live, only 1 "
+        "patient: 0.500; usual class at that point (baseline), offline: 0.250."
     )
 
 

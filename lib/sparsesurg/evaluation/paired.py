@@ -1,6 +1,7 @@
 """The difference between two methods on the same patients."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from sparsesurg.pipeline.scoreboard import Units
 MOST_ENUMERATED = 42  # patients; each two more double the time of the exact test
 RANDOM_FLIPS = 100_000
 TIE = 1e-9
+SIGNIFICANCE = 0.05
+DIFFERENCES = ["metric", "patients", "difference", "low", "high", "p", "test", "conclusion"]
 
 
 def patient_differences(first: Units, second: Units, metric: str) -> pd.Series:
@@ -53,6 +56,26 @@ def permutation_p(differences: np.ndarray) -> float:
     left, right = (np.sort(_signed_sums(half)) for half in np.array_split(differences, 2))
     as_high = len(right) - right.searchsorted(observed - left)
     return float(2 * as_high.sum() / (len(left) * len(right)))  # as many are as low
+
+
+def compare(results: Mapping[str, Units], metrics: Iterable[str]) -> pd.DataFrame:
+    """differences.csv, of two named methods on metrics in which higher is better."""
+    (name, first), (other, second) = results.items()
+    rows = []
+    for metric in metrics:
+        if (differences := patient_differences(first, second, metric)).empty:
+            continue
+        mean, low, high = paired_difference(first, second, metric)
+        patients, p = len(differences), permutation_p(differences.to_numpy())
+        test = "exact" if patients <= MOST_ENUMERATED else f"{RANDOM_FLIPS:,} random flips"
+        if patients < FEWEST_PATIENTS:
+            conclusion = "too few patients to tell"
+        elif p < SIGNIFICANCE:
+            conclusion = f"{name if mean > 0 else other} is better"
+        else:
+            conclusion = "no difference shown"
+        rows.append((metric, patients, mean, low, high, p, test, conclusion))
+    return pd.DataFrame(rows, columns=DIFFERENCES)
 
 
 def _signed_sums(values: np.ndarray) -> np.ndarray:

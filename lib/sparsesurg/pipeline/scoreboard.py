@@ -27,7 +27,7 @@ def read_scores(out: Path) -> pd.DataFrame:
     """A run's scores.csv."""
     blanks = {"low": [""], "high": [""]}
     scores = pd.read_csv(out / "scores.csv", keep_default_na=False, na_values=blanks)
-    return scores if "timing" in scores else scores.assign(timing="offline")
+    return scores if "timing" in scores else scores.assign(timing="")  # which is unknown
 
 
 def headline(scores: pd.DataFrame) -> pd.DataFrame:
@@ -58,7 +58,7 @@ def without_narrow_intervals(rows: pd.DataFrame, patients: pd.Series) -> pd.Data
 def heading(rows: pd.DataFrame) -> str:
     """What one task's rows of `with_patients` are about: 'Phases, live: accuracy, 8 patients'."""
     task, timings = rows.task.iloc[0], rows.timing.unique()
-    timing = f", {timings[0]}" if task in TIMED and len(timings) == 1 else ""
+    timing = f", {timings[0]}" if task in TIMED and len(timings) == 1 and timings[0] else ""
     patients = f", {counted(rows.patients.max(), 'patient')}" if rows.patients.any() else ""
     return f"{task_words(task)}{timing}: {metric_words(rows.metric.iloc[0])}{patients}"
 
@@ -70,7 +70,7 @@ def method_labels(rows: pd.DataFrame) -> list[str]:
         remarks = [row.timing] if rows.timing.nunique() > 1 else []
         if 0 < row.patients < rows.patients.max():
             remarks.append(f"only {counted(row.patients, 'patient')}")
-        labels.append(method_words(row.method) + (f" ({', '.join(remarks)})" if remarks else ""))
+        labels.append(", ".join([method_words(row.method), *remarks]))
     return labels
 
 
@@ -83,8 +83,8 @@ def verdict(main: pd.DataFrame) -> str:
             "value", ascending=metric in LOWER_IS_BETTER
         )
         scores = zip(method_labels(ranked), ranked.value, strict=True)
-        order = "; ".join(f"{method} {value:.3f}" for method, value in scores)
-        lines.append(f"- **{heading(ranked)}.** Best first: {order}.")
+        order = "; ".join(f"{method}: {value:.3f}" for method, value in scores)
+        lines.append(f"- **{heading(ranked)}.** {order[0].upper()}{order[1:]}.")
     return "\n".join(lines)
 
 

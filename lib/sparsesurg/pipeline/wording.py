@@ -69,7 +69,7 @@ def metric_words(metric: str) -> str:
 def method_words(method: str) -> str:
     """A baseline is called one."""
     if method in BASELINES:
-        return f"baseline: {BASELINES[method]}"
+        return f"{BASELINES[method]} (baseline)"
     return METHODS.get(method, method.replace("_", " "))
 
 
