@@ -4,13 +4,14 @@ import base64
 import io
 import json
 import pickle
+import re
 import subprocess
 import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import Trap, write_video
+from conftest import Folder, Trap, write_video
 from notebooks import files
 from PIL import Image
 
@@ -18,7 +19,7 @@ from sparsesurg.commands.cli import main
 from sparsesurg.importers import cholec, sample
 from sparsesurg.study import labels
 from sparsesurg.study.folder import open_study
-from sparsesurg.study.masks import mask_files, read_mask
+from sparsesurg.study.masks import mask_classes, mask_files, read_mask
 from sparsesurg.study.regions import read_regions
 
 PICTURE = np.full((48, 64, 3), 90, np.uint8)
@@ -38,7 +39,7 @@ def source(folder, tmp_path):
     return folder
 
 
-def bring(source, kind, *options):
+def imported(source, kind, *options):
     root = source.root.parent / "study"
     main(["import", kind, str(source.root), str(root), *options])
     study = open_study(root)
@@ -63,7 +64,7 @@ def cholec80(source):
 
 
 def test_cholec80_links_videos_and_renumbers_frames(source):
-    study, videos = bring(cholec80(source), "cholec80")
+    study, videos = imported(cholec80(source), "cholec80")
     assert videos["video01"].path.is_symlink()
     assert [(v.patient, v.split) for v in videos.values()] == [("p01", "train"), ("p41", "test")]
     assert videos["video41"].frames.tolist() == [0, 25, 50]
@@ -74,17 +75,17 @@ def test_cholec80_links_videos_and_renumbers_frames(source):
 
 
 def test_the_cholec_sets_share_a_study_and_each_patients_split(source):
-    first, _ = bring(cholec80(source), "cholec80")
+    first, _ = imported(cholec80(source), "cholec80")
     before = files(first.root)
-    assert files(bring(source, "cholec80")[0].root) == before
+    assert files(imported(source, "cholec80")[0].root) == before
     source.write("t50/labels/VID41.json", json.dumps(T50))
     for n in (3, 8):
         source.write(f"t50/videos/VID41/{n:06}.png", PICTURE)
     watershed = np.repeat(np.uint8([50, 5, 31, 255]), 16)[:, None] * np.ones((48, 1, 3), np.uint8)
     source.write("seg/video01/video01_00080/frame_81_endo.png", PICTURE)
     source.write("seg/video01/video01_00080/frame_81_endo_watershed_mask.png", watershed)
-    bring(source, "cholect50")
-    study, videos = bring(source, "cholecseg8k")
+    imported(source, "cholect50")
+    study, videos = imported(source, "cholecseg8k")
     boxed, clip = videos["video41_excerpt"], videos["video01_00080"]
     assert (boxed.patient, boxed.split, boxed.whole, clip.patient) == ("p41", "test", False, "p01")
     (region,), none = read_regions(study, boxed).values()
@@ -99,15 +100,15 @@ def test_the_cholec_sets_share_a_study_and_each_patients_split(source):
 
 
 def test_an_import_replaces_nothing_and_names_a_faulty_row(source):
-    study, _ = bring(cholec80(source), "cholec80")
+    study, _ = imported(cholec80(source), "cholec80")
     (study.root / "phases/video01.csv").rename(study.root / "phases/video01.txt")
     (study.root / "tools/video41.csv").unlink()
     before = files(study.root)
     with pytest.raises(SystemExit, match=r"video01\.txt is there already"):
-        bring(source, "cholec80")
+        imported(source, "cholec80")
     source.write("phase_annotations/video01-phase.txt", "Frame\tPhase\n0\tSewing")
     with pytest.raises(SystemExit, match="line 2: Phase 'Sewing'"):
-        bring(source, "cholec80")
+        imported(source, "cholec80")
     assert files(study.root) == before
 
 
@@ -117,9 +118,9 @@ def test_autolaparo_counts_seconds_from_one_and_ids_from_either(source, ids, fir
     source.write("labels/label_15.txt", "Frame\tPhase\n0001\t{}\n0002\t{}".format(*ids))
     if first is None:
         with pytest.raises(SystemExit, match="not clearly"):
-            bring(source, "autolaparo")
+            imported(source, "autolaparo")
         return
-    study, videos = bring(source, "autolaparo")
+    study, videos = imported(source, "autolaparo")
     video = videos["autolaparo15"]
     assert labels.timeline(study, video, "phase", np.array([24, 25])).tolist() == [first, 6]
     assert video.split == "test"
@@ -135,9 +136,9 @@ def test_multibypass_sets_events_aside_hides_faces_and_runs_no_pickle(source, tm
     )
     split = "labels/bern/labels_by70_splits/labels/test/1fps_0.pickle"
     with pytest.raises(SystemExit, match="never loaded"):
-        bring(source.write(split, pickle.dumps(Trap(tmp_path / "ran"))), "multibypass140")
+        imported(source.write(split, pickle.dumps(Trap(tmp_path / "ran"))), "multibypass140")
     assert not (tmp_path / "ran").exists()
-    study, videos = bring(source.write(split, pickle.dumps({"BBP01": [{}]})), "multibypass140")
+    study, videos = imported(source.write(split, pickle.dumps({"BBP01": [{}]})), "multibypass140")
     video = videos["BBP01"]
     assert labels.timeline(study, video, "phase", video.sample(1)).tolist() == [
         -1,
@@ -166,7 +167,7 @@ def test_misaw_reads_rows_by_position_and_takes_actions_from_its_verbs(source):
         "seg/labels/all.json",
         json.dumps({"images": images, "annotations": shapes, "categories": names}),
     )
-    study, videos = bring(source, "misaw", f"--masks={source.root / 'seg/labels/all.json'}")
+    study, videos = imported(source, "misaw", f"--masks={source.root / 'seg/labels/all.json'}")
     assert named(study, videos["5_1"], [0, 1], "step") == ["Idle", "1 knot"]
     drawn = videos["5_1_seg"]
     assert (drawn.patient, drawn.split, named(study, drawn, [2])) == ("5_1", "test", ["Knot tying"])
@@ -182,7 +183,7 @@ def test_pitvis_has_a_row_too_many_and_a_video_without_labels(source):
         "int_instrument,str_instrument\n0,none\n0,occluded\n3,cup_forceps \n16,suction",
     )
     head = "int_video,int_time,int_step,int_instrument1,int_instrument2\n"
-    study, videos = bring(
+    study, videos = imported(
         source.write("annotations_01.csv", head + "1,0,-1,-1,-2\n1,1,5,3,16\n1,2,-1,-1,-2"),
         "pitvis",
     )
@@ -190,6 +191,36 @@ def test_pitvis_has_a_row_too_many_and_a_video_without_labels(source):
     assert named(study, video, [0, 24], "step") == [None, "sellotomy"]
     assert labels.presence(study, video, np.array([0, 24])).tolist() == [[0, 0], [1, 1]]
     assert (labels.in_body(study, video, np.array([0, 24])).tolist(), len(videos)) == ([24], 2)
+
+
+def test_jigsaws_counts_frames_from_one_and_groups_trials_by_surgeon(source):
+    for name in ("B001_capture1", "B001_capture2", "B002_capture1", "C001_capture2"):
+        write_video(source.root / f"Suturing/video/Suturing_{name}.avi", np.arange(12) / 30)
+    source.write("Suturing/transcriptions/Suturing_B001.txt", "2 4 G11 \r\n5 9 G2 \r\n")
+    source.write("Suturing/meta_file_Suturing.txt", "Suturing_B001\t\tN\t13\r\n")
+    study, videos = imported(source, "jigsaws")
+    video = videos["Suturing_B001"]
+    assert [one.patient for one in videos.values()] == ["B", "B", "C"]
+    assert named(study, video, [0, 1, 3, 4, 8, 9]) == [None, "G11", "G11", "G2", "G2", None]
+    assert (video.path.resolve().stem[-1], video.columns["skill"]) == ("2", "novice")
+
+
+def test_an_import_keeps_the_comments_and_the_ids_of_drawn_masks(source, tmp_path):
+    study = Folder(tmp_path / "study").write("study.yaml", "# Ours\ntools: [Hook]  # so far\n")
+    study.write("masks/a/0.png", np.ones((48, 64), np.uint8))
+    before = files(study.root)
+    with pytest.raises(
+        SystemExit, match=r"'mask_classes' in .* clashes"
+    ):  # 1 would be another class
+        imported(cholec80(source), "cholec80")
+    assert files(study.root) == before
+    write_video(source.root / "video_01.mp4", np.arange(4) / 24)
+    source.write("map_instruments.csv", "3,suction")
+    opened, _ = imported(source, "pitvis")
+    assert mask_classes(opened) == {0: "Background", 1: "Hook", 2: "suction"}
+    assert "# Ours\ntools: [Hook, suction] # so far" in re.sub(
+        " +", " ", (study.root / "study.yaml").read_text()
+    )
 
 
 def test_the_sample_is_built_from_pinned_commits(source, monkeypatch, capsys):
@@ -218,7 +249,8 @@ def test_the_sample_is_built_from_pinned_commits(source, monkeypatch, capsys):
             f"{masks}task2/ds/img/{name}", PICTURE
         )
     source.write(f"{excerpts}cholect50-challenge-val/labels/VID68.json", json.dumps(T50))
-    source.write(f"{excerpts}cholect50-challenge-val/videos/VID68/000003.png", PICTURE)
+    for name in ("000003 (1)", "000003", "000005 (1)", "000005"):  # with a file manager's copies
+        source.write(f"{excerpts}cholect50-challenge-val/videos/VID68/{name}.png", PICTURE)
 
     def commit(one):
         git = [
@@ -236,8 +268,10 @@ def test_the_sample_is_built_from_pinned_commits(source, monkeypatch, capsys):
             ["commit", "--no-gpg-sign", "-m", "Add"],
             ["rev-parse", "HEAD"],
         ):
-            said = subprocess.run([*git, *words], check=True, capture_output=True, text=True).stdout
-        return replace(one, commit=said.strip())
+            output = subprocess.run(
+                [*git, *words], check=True, capture_output=True, text=True
+            ).stdout
+        return replace(one, commit=output.strip())
 
     pinned, root = list(map(commit, sample.SOURCES)), source.root.parent / "cholec"
     command = ["sample", str(root), f"--base-url=file://{source.root}", "--yes"]
@@ -259,4 +293,5 @@ def test_the_sample_is_built_from_pinned_commits(source, monkeypatch, capsys):
     assert [video.split for video in study.videos] == ["train"] * 4 + ["test"] * 2
     assert labels.presence(study, whole[0], whole[0].frames)[:, 0].tolist() == [1, -1]
     hook = np.argwhere(read_mask(study, clip, mask_files(study, clip)[93]) == 9)
+    assert excerpt.frames.tolist() == [75]
     assert (hook[[0, -1]].tolist(), excerpt.size) == ([[5, 10], [6, 13]], (224, 400))

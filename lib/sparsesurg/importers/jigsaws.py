@@ -35,7 +35,6 @@ def jigsaws(source: Path) -> Draft:
     draft.settings = {
         "procedure": "robotic exercise on a bench model",
         "phases": sorted(gestures, key=lambda gesture: int(gesture[1:])),
-        "detect_out_of_body": "false",  # no frame is inside a body, and none shows a person
     }
     return draft
 

@@ -31,7 +31,7 @@ def unit_of(table: Table, column: str) -> str:
     name = key(table.header[column])
     if "frame" in name:
         return "frames"
-    lead = r"((time|stamp|code|start|begin|from|onset|end|stop|to|offset|duration|length|in)*|.*\W)"
+    lead = r"((time|stamp|code|start|begin|from|end|stop|to|until|duration|length|in)*|.*\W)"
     found = (unit for unit, form in UNITS.items() if re.fullmatch(rf"{lead}({form})[)\]]?", name))
     return "seconds" if re.search(r"m:ss", name) else next(found, "")
 

@@ -22,6 +22,7 @@ THREADS = "AUTO" if (os.cpu_count() or 1) > 2 else "SLICE"  # frame threads need
 JOINABLE = ("mpegts", "mpeg")  # streams that are joined end to end, each with its own clock
 OPEN_ENDED = ("matroska", "flv", "asf")  # whose header gives one length for all their streams
 CLOCK_JUMP = 3600  # seconds forwards that mean another clock, not a pause
+COVER = av.stream.Disposition.attached_pic
 COLUMNS, KEY = ("timestamp", "flags"), 1  # of FFmpeg's index; a higher flag cuts the frame
 
 
@@ -47,8 +48,8 @@ class Container:
         self._stamps = np.arange(len(shown)) * self._step
         if self._stated:
             self._stamps = np.unique(shown * unit)
-        elif kind == "avi" and len(np.unique(np.diff(stored))) > 1:  # its recorder dropped frames
-            self._stamps = stored * unit
+        elif kind == "avi" and np.ptp(stored * unit - self._stamps) > self._step / 2:
+            self._stamps = stored * unit  # its recorder dropped frames
         if len(self._stamps) < 0.9 * len(shown):
             raise InputError(
                 f"{path} shows several frames at the same times, as recordings that were joined "
@@ -167,9 +168,9 @@ class Container:
         try:
             # A playlist disguised as a video must not reach the network.
             with av.open(str(self.path), options={"protocol_whitelist": "file"}) as container:
-                if not container.streams.video:
+                films = (s for s in container.streams.video if COVER not in s.disposition)
+                if (stream := next(films, None)) is None:
                     raise InputError(f"{self.path} has no video stream. Remove it.")
-                stream = container.streams.video[0]
                 if stream.codec_context is None:
                     raise InputError(f"FFmpeg has no decoder for {self.path}. Re-encode it.")
                 stream.codec_context.thread_type = THREADS

@@ -7,11 +7,19 @@ from typing import Any
 
 import pandas as pd
 
+from sparsesurg.errors import InputError
 from sparsesurg.files import csv_text, save
 from sparsesurg.study.description import extended
 from sparsesurg.study.folder import Study, open_study
 from sparsesurg.study.labels import class_names
-from sparsesurg.study.masks import IDS_FORMAT, ids_record, mask_classes, recorded_ids, white_class
+from sparsesurg.study.masks import (
+    check_ids,
+    current_ids,
+    ids_record,
+    mask_classes,
+    recorded_ids,
+    white_class,
+)
 from sparsesurg.study.sheets import handover
 from sparsesurg.study.tables import key
 from sparsesurg.study.video import Video
@@ -53,23 +61,22 @@ def stored_names(
 
 def pin_mask_ids(study: Study) -> None:
     """Store the id of each class, before a mask is written with those ids."""
-    ids = mask_classes(study)
-    if recorded_ids(study) == ids:
+    if recorded_ids(study) == current_ids(study):
         return
-    stored = open_study(study.root)
-    declared = stored.declared["mask_classes"]
-    additions = _mask_entries(study, (), ())
-    additions["mask_classes"] = {i: name for i, name in ids.items() if i not in declared}
+    stored = open_study(study.root)  # whose study.yaml may have changed since
+    additions = _mask_entries(stored, (), ())
     if not stored.declared["tools"]:
-        additions["tools"] = list(class_names(study, "tool"))
-    for path, content in _described(study, additions).items():
+        additions["tools"] = list(class_names(stored, "tool"))
+    if mask_classes(study).items() - mask_classes(stored).items():
+        raise InputError(f"The classes of {study.root} have changed. Open it again.")
+    for path, content in _described(stored, additions).items():
         save(path, content)
-    record = {"format": IDS_FORMAT, "ids": ids}
-    save(ids_record(study), json.dumps(record, indent=1, ensure_ascii=False) + "\n")
+    save(ids_record(study), json.dumps(current_ids(stored), indent=1, ensure_ascii=False) + "\n")
 
 
 def _mask_entries(study: Study, tools: Sequence[str], others: Sequence[str]) -> dict[str, Any]:
     """The entries that fix what the study's masks mean, as more classes are added."""
+    check_ids(study)
     ids = mask_classes(study)
     ids |= dict(enumerate(_new([*tools, *others], ids.values()), max(ids) + 1))
     declared = study.declared["mask_classes"]

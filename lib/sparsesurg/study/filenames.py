@@ -15,6 +15,7 @@ COPY = re.compile(  # "a (1)", "a - Copy (2)", "a copy 2", "a (copy)" and "Copy 
 FINDER_COPY = re.compile(r"(?<=\d) \d$")  # "250 2"
 UPLOAD = re.compile(r"^[0-9a-f]{8}-(?=\D)|_(jpe?g|png)\.rf\.[0-9a-z]+$", re.I)  # by labelling tools
 DATE = re.compile(r"(?<!\d)(\d{4}[-_.]\d\d[-_.]\d\d|\d\d[-_.]\d\d[-_.]\d{4})(?!\d)")
+DAY = re.compile(rf"{DATE.pattern}|20\d\d[01]\d[0-3]\d")
 CONTENT = re.compile(r"[ _.-]+(phase|step|tool|timestamp|label|annotation|mask|pred)s?$", re.I)
 
 
@@ -102,6 +103,13 @@ class VideoNames:
         return fitting[0]
 
 
+def same_case(first: str, second: str) -> bool:
+    """Whether two names for a video surely agree, as "12" and "case 012" do."""
+    return bool(VideoNames([first]).exactly(second) or VideoNames([second]).exactly(first)) or (
+        _words(first) == _words(second) or first.isdecimal() or second.isdecimal()
+    )
+
+
 def _words(name: str) -> list[str]:
     """A name's words, dates and numbers. "12b" is a number of its own."""
     plain = unicodedata.normalize("NFKC", name).casefold()
@@ -110,8 +118,12 @@ def _words(name: str) -> list[str]:
 
 
 def _abbreviates(words: list[str], full: list[str]) -> bool:
-    """A bare number is a name's first; anything else is a run of its words."""
+    """Whether they are a run of a name's words: a bare number only as its first number.
+
+    A name that goes on with another number, as video01_00080 does, is of something else.
+    """
+    numbers = [i for i, word in enumerate(full) if word[0].isdecimal() and not DAY.fullmatch(word)]
+    starts = list(range(len(full) if len(words) > 1 else len(words)))
     if len(words) == 1 and words[0][0].isdecimal():
-        return words == [w for w in full if w[0].isdecimal() and not DATE.fullmatch(w)][:1]
-    starts = range(len(full) if len(words) > 1 else len(words))
-    return any(full[start : start + len(words)] == words for start in starts)
+        starts = numbers[:1]
+    return any(full[i : i + len(words)] == words and i + len(words) not in numbers for i in starts)

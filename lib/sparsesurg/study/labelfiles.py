@@ -7,8 +7,8 @@ from sparsesurg.errors import InputError, noting
 from sparsesurg.study.filenames import VideoNames, distinct
 from sparsesurg.study.layout import LABELS, PAPERWORK, SPELLINGS, TIMED, Layout, ending, stem
 from sparsesurg.study.listing import split_columns
-from sparsesurg.study.sheets import handover, is_sheet, split_sheet
-from sparsesurg.study.tables import OTHER_TABLES, TABLES, Table, key, read_text
+from sparsesurg.study.sheets import CLOCKS, MOMENTS, handover, is_sheet, split_sheet
+from sparsesurg.study.tables import OTHER_TABLES, TABLES, Table, key, read_tabs, read_text
 from sparsesurg.study.video import IMAGES, Video, visible
 
 ANNOTATIONS = TABLES | OTHER_TABLES | {".json", ".xml", ".eaf", ".boris", ".npy", ".npz", ".srt"}
@@ -19,11 +19,14 @@ CURES = {
 }
 
 
-def label_entries(layout: Layout, folder: str) -> list[Path]:
+def label_entries(layout: Layout, folder: str, names: VideoNames) -> list[Path]:
     """The entries of a label folder that can be read, and its sheet at the study's root."""
     entries = [layout.files[folder]] if folder in layout.files else []
-    for path in distinct(visible(layout.folder(folder))):
-        if PAPERWORK.fullmatch(path.name):
+    if entries and folder in layout.folders and _lists_classes(entries[0]):
+        layout.pass_over(entries.pop())
+    originals = set(distinct(paths := visible(layout.folder(folder))))
+    for path in paths:
+        if PAPERWORK.fullmatch(path.name) or not (path in originals or names.exactly(path.name)):
             continue
         if ending(path) in LABELS[folder] and path.is_dir() == (folder == "masks"):
             entries.append(path)
@@ -54,7 +57,7 @@ def find_labels(
     """Each video's entry, and its rows in a sheet for all cases. Faults go to the layout."""
     by_name = {video.name: video for video in videos}
     names, files, shared = VideoNames(by_name), dict[Video, Path](), dict[Video, Table]()
-    for path in label_entries(layout, folder):
+    for path in label_entries(layout, folder, names):
         with noting(layout.problems):
             if is_shared(path, folder, names):
                 for name, rows in split_sheet(path, folder, by_name).items():
@@ -75,6 +78,15 @@ def find_labels(
                     "those rows have changed since an editor took them over. Remove one of the two."
                 )
     return {video: rows.path for video, rows in shared.items()} | files, shared
+
+
+def _lists_classes(path: Path) -> bool:
+    """Whether a table has no times at all, as a data set's list of its phases doesn't."""
+    try:
+        read_tabs(path, *MOMENTS, ("video",), synonyms=CLOCKS)
+    except InputError:
+        return True
+    return False
 
 
 def _check_once(first: Path, path: Path) -> None:

@@ -27,6 +27,8 @@ SPELLINGS = {
     for name in (*LABELS, "videos", "study")
     for spelling in (key(name), key(name).removesuffix("s"))
 }
+SPELLINGS |= dict.fromkeys(("outofthebody", "outofpatient", "outside", "oob"), "out_of_body")
+SPELLINGS["clicks"] = "timestamps"
 YAML = {".yaml", ".yml"}
 SIDECARS = {  # what recorders, players and people keep beside videos
     *(".json", ".xml", ".xmp", ".thm", ".lrv", ".lrf", ".log", ".db", ".ini", ".inf", ".idx"),
@@ -79,7 +81,7 @@ def survey(folder: str | Path, problems: list[str]) -> Layout:
         if ending(path) in CONTAINERS:
             layout.pass_over(path, f"Move it into {layout.folders['videos']}, or out of the study.")
         else:
-            layout.pass_over(path, _cure(path))
+            layout.pass_over(path, _cure(layout, path))
     return layout
 
 
@@ -111,7 +113,7 @@ def _place(layout: Layout, path: Path) -> bool:
     return fits
 
 
-def _cure(path: Path) -> str:
+def _cure(layout: Layout, path: Path) -> str:
     """What to do with an entry that has no role, but seems meant to have one."""
     name = key(stem(path))
     if path.is_dir() and name in SPLITS:
@@ -119,6 +121,9 @@ def _cure(path: Path) -> str:
     if ending(path) in (".dvc", ".md", ".zip", ".bak", ".py", ".ipynb", ".pdf"):
         return ""
     for role in (SPELLINGS[near] for near in get_close_matches(name, SPELLINGS, 1, cutoff=0.8)):
+        filled = layout.folders if path.is_dir() else layout.files
+        if role in filled or (role in LABELS and role in layout.folders and name not in SPELLINGS):
+            return ""  # an old version, or a spare
         if ending(path) in OTHER_TABLES:
             return f"Save it as {role}.xlsx or {role}.csv."
         usual = {"study": "study.yaml", "videos": "videos.csv"}.get(role, f"{role}.csv")
@@ -155,7 +160,7 @@ def _is_video(layout: Layout, path: Path, known: set[str]) -> bool:
     if ending(path) not in NOT_VIDEO and known.isdisjoint({path.stem, Path(path.stem).stem}):
         return True  # FFmpeg will say
     if not nested:
-        layout.pass_over(path, _cure(path))
+        layout.pass_over(path, _cure(layout, path))
     elif key(stem(path)) in SPELLINGS and ending(path) in TABLES | OTHER_TABLES | YAML:
         layout.pass_over(path, f"Move it into {layout.root}.")
     else:
@@ -165,13 +170,16 @@ def _is_video(layout: Layout, path: Path, known: set[str]) -> bool:
 
 def _is_video_folder(layout: Layout, folder: Path, known: set[str], nested: bool) -> bool:
     if key(folder.name) in SPLITS:
-        raise InputError(f"{folder} is not read. {_cure(folder)}")
+        raise InputError(f"{folder} is not read. {_cure(layout, folder)}")
     pieces = parts(folder)
     if (folder / "run.json").is_file():  # a run's OUT
         pieces = []
     elif twins := [piece for piece in pieces if piece.stem in known]:
         raise InputError(f"{twins[0]} is named like a video beside its folder. Remove one.")
-    elif pieces or ((nested or _holds_frames(folder)) and numbered(folder, IMAGES)):
+    elif pieces or (
+        (nested or (_holds_frames(folder) and not _cure(layout, folder)))
+        and numbered(folder, IMAGES)
+    ):
         read = CONTAINERS if pieces else IMAGES
         for path in (path for path in visible(folder) if path.suffix.lower() not in read):
             stray = ending(path) not in NOT_VIDEO or parts(path)
@@ -179,11 +187,11 @@ def _is_video_folder(layout: Layout, folder: Path, known: set[str], nested: bool
         return True
     if nested:
         raise InputError(f"{folder} holds no video, and no images named like 250.jpg.")
-    layout.pass_over(folder, _cure(folder))
+    layout.pass_over(folder, _cure(layout, folder))
     return False
 
 
 def _holds_frames(folder: Path) -> bool:
     """Beside plain videos, a few pictures are somebody's screenshots."""
     images = [path for path in visible(folder) if path.suffix.lower() in IMAGES]
-    return len(images) >= 10 and not _cure(folder) and all(re.search(r"\d", p.stem) for p in images)
+    return len(images) >= 10 and all(re.search(r"\d", p.stem) for p in images)

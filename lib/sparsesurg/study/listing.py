@@ -16,12 +16,12 @@ from sparsesurg.study.video import Video
 NUMBER = r"(id|no\.?|nr\.?|number|num|#)?"
 VIDEO = (
     rf"video(name|file|filename|path|{NUMBER})",
-    r"(media)?file(name|path)?|recording|clip",
-    rf"(case|operation|op|surgery|observation)(name|{NUMBER})",
+    r"(media)?file(name|path)?|recording",
+    rf"(case|operation|surgery|observation)(name|{NUMBER})",
 )
 SPLIT_FILE = re.compile(r"(data)?splits?|(test|val)(set|list|videos|cases)?")
 SYNONYMS = (
-    ("video", (*VIDEO, "name|id")),
+    ("video", (*VIDEO, "name|id|clip")),
     ("patient", (rf"(patient|pat|subject|participant){NUMBER}|pid",)),
     ("split", (r"(data)?(split|subset|partition)s?",)),
     ("fps", (r"(frame|sample|sampling)?rate(\(.*\))?|framespersecond|.*fps\)?|hz",)),

@@ -1,13 +1,15 @@
 """Class masks: PNG files of class ids, named by frame."""
 
+import io
 import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from sparsesurg.errors import InputError, suggestion
 from sparsesurg.metrics.masks import IGNORE
@@ -20,6 +22,7 @@ from sparsesurg.study.video import IMAGES, Video, numbered, opened_image, visibl
 
 IDS_FORMAT = 1
 WHITE = 255
+OF_IDS = "class ids"  # the note in a file of ours that would pass for a black and white mask
 
 
 def mask_classes(study: Study) -> dict[int, str]:
@@ -41,30 +44,39 @@ def ids_record(study: Study) -> Path:
     return study.folder("masks") / ".ids.json"
 
 
-def recorded_ids(study: Study) -> dict[int, str]:
-    """The names by id with which masks were drawn, if that was noted."""
+def current_ids(study: Study) -> dict[str, Any]:
+    """The record of what each id means now."""
+    names = {str(i): name for i, name in mask_classes(study).items()}
+    return {"format": IDS_FORMAT, "names": names, "tools": tool_ids(study)}
+
+
+def recorded_ids(study: Study) -> dict[str, Any]:
+    """The record of what each id meant when masks were drawn. It is empty if none was kept."""
     if not (path := ids_record(study)).is_file():
         return {}
     try:
         record = json.loads(read_text(path))
         if record["format"] > IDS_FORMAT:
             raise InputError(f"{path} is from a newer sparsesurg. Upgrade to read it.")
-        return {int(i): str(name) for i, name in record["ids"].items()}
+        names = {str(int(i)): str(name) for i, name in record["names"].items()}
+        return record | {"names": names, "tools": list(record["tools"])}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged. Check mask_classes, then remove it.") from error
 
 
 def check_ids(study: Study) -> None:
     """Refuse names that would give drawn masks another meaning. Renaming a class is harmless."""
-    recorded, now = recorded_ids(study), mask_classes(study)
-    ids = {key(name): i for i, name in now.items()}
-    for i, name in recorded.items():
-        if ids.get(key(name), i) != i and study.labels["masks"]:
-            entries = ", ".join(f"{n}: {drawn}" for n, drawn in recorded.items())
+    if not study.labels["masks"] or not (record := recorded_ids(study)):
+        return
+    ids = {key(name): str(i) for i, name in mask_classes(study).items()}
+    former_tools = set(record["tools"]) - set(tool_ids(study))
+    for i, name in record["names"].items():
+        if ids.get(key(name), i) != i or (key(name) not in ids and int(i) in former_tools):
+            entries = ", ".join(f"{n}: {drawn}" for n, drawn in record["names"].items())
             raise InputError(
-                f"{study.layout.file('study.yaml')}: masks were drawn with '{name}' as id {i}, "
-                f"not {ids[key(name)]}. Keep {{{entries}}} in mask_classes, and give new classes "
-                f"new ids. If you have renumbered the masks, remove {ids_record(study)}."
+                f"{study.layout.file('study.yaml')}: masks were drawn with '{name}' as id {i}. "
+                f"Keep {{{entries}}} in mask_classes, and give new classes new ids. "
+                f"If you have renumbered the masks, remove {ids_record(study)}."
             )
 
 
@@ -111,16 +123,19 @@ def mask_path(study: Study, video: Video, frame: int) -> Path:
 
 def png(ids: np.ndarray) -> bytes:
     """Class ids as a grey PNG file."""
+    if ids.max() == IGNORE and _values(ids) == {0, IGNORE}:
+        (note := PngImagePlugin.PngInfo()).add_text("Description", OF_IDS)
+        Image.fromarray(ids.astype(np.uint8)).save(file := io.BytesIO(), "PNG", pnginfo=note)
+        return file.getvalue()
     return cv2.imencode(".png", ids.astype(np.uint8))[1].tobytes()
 
 
 def read_mask(study: Study, video: Video, path: Path) -> np.ndarray:
     """Class ids at the frame's size, from a file of ids or from a black and white one."""
-    ids, from_alpha = _levels(study, path)
-    values = _values(ids)
-    if from_alpha or (values == {0, WHITE} and _white_is_a_class(study, path)):
+    ids, binary = _read(study, path)
+    if binary:
         ids = np.where(ids == WHITE, _white_id(study, path), 0)
-    elif unknown := values - {IGNORE, *mask_classes(study)}:
+    elif unknown := _values(ids) - {IGNORE, *mask_classes(study)}:
         raise InputError(f"{path} holds id {min(unknown)}. Add it to mask_classes in study.yaml.")
     height, width = video.size
     stretch = width * ids.shape[0] / (height * ids.shape[1])
@@ -138,20 +153,39 @@ def white_class(study: Study) -> str:
     """The class that is white in the study's black and white masks, if it has any."""
     for folder in study.labels["masks"].values():
         for path in numbered(folder, {".png"}).values():
-            ids, from_alpha = _levels(study, path)
-            if from_alpha or (_values(ids) == {0, WHITE} and _holds_no_ids(study, folder)):
+            ids, binary = _read(study, path)
+            if binary:
                 return mask_classes(study)[_white_id(study, path)]
             if _values(ids) - {0, WHITE}:
                 break
     return ""
 
 
-def _levels(study: Study, path: Path) -> tuple[np.ndarray, bool]:
-    """A file's grey levels or palette indices, and whether they were taken from its opacity."""
+def doubtful_white(study: Study, folder: Path) -> bool:
+    """Whether a folder's masks are all black and white, yet white counts as "not annotated"."""
+    return not study.binary_masks and _holds_no_ids(study, folder) and _ignores_pixels(study)
+
+
+def _read(study: Study, path: Path) -> tuple[np.ndarray, bool]:
+    """A file's levels, and whether white is a class. Among masks of ids, it is "not annotated"."""
+    levels, binary = _levels(study, path)
+    if binary is not None:
+        return levels, binary
+    if levels.max() != WHITE or _values(levels) != {0, WHITE}:
+        return levels, False
+    if study.binary_masks:
+        return levels, key(study.binary_masks) not in NO
+    foreign = study.folder("masks") not in path.parents
+    return levels, _holds_no_ids(study, path.parent) and (foreign or not _ignores_pixels(study))
+
+
+def _levels(study: Study, path: Path) -> tuple[np.ndarray, bool | None]:
+    """A file's greys, palette indices or opacity, and whether it is binary, if it shows that."""
     with opened_image(path) as image:
         pixels, has_alpha = np.array(image), image.mode in ("LA", "RGBA")
+        ours = image.info.get("Description") == OF_IDS
     if pixels.ndim == 2:
-        return pixels, False
+        return pixels, False if ours else None
     colours = pixels[..., :-1] if has_alpha else pixels
     grey = (colours == colours[..., :1]).all()
     if has_alpha and (opaque := pixels[..., -1] > 0).any() and not opaque.all():
@@ -161,7 +195,7 @@ def _levels(study: Study, path: Path) -> tuple[np.ndarray, bool]:
             return WHITE * (pixels[..., -1] > pixels[..., -1].max() // 2).astype(np.uint8), True
     if not grey:
         raise InputError(f"{path} holds colours. Save class ids, as a grey or palette PNG.")
-    return pixels[..., 0], False
+    return pixels[..., 0], None
 
 
 def _values(ids: np.ndarray) -> set[int]:
@@ -169,19 +203,9 @@ def _values(ids: np.ndarray) -> set[int]:
     return set(np.unique(changes).astype(int).tolist())
 
 
-def _white_is_a_class(study: Study, path: Path) -> bool:
-    """Among masks of ids, 255 is "not annotated"."""
-    if study.binary_masks:
-        return key(study.binary_masks) not in NO
-    return _holds_no_ids(study, path.parent)
-
-
 @cache
 def _holds_no_ids(study: Study, folder: Path) -> bool:
-    """Whether a folder is all black and white, in a study that doesn't use 255 among ids."""
-    if any(values - {0, WHITE} for values in _values_in(study, folder)):
-        return False
-    return not _ignores_pixels(study)
+    return not any(values - {0, WHITE} for values in _values_in(study, folder))
 
 
 @cache

@@ -134,9 +134,9 @@ def _absent(layout: Layout) -> list[str]:
     if "videos" in layout.files:
         add(read_listing(layout.files["videos"]).column("video", str))
     for folder in (*TIMELINES, "masks", "regions"):
-        names = []
-        for path in label_entries(replace(layout, problems=[], unread=[]), folder):
-            if is_shared(path, folder, VideoNames(known)):
+        names, videos = [], VideoNames(known)
+        for path in label_entries(replace(layout, problems=[], unread=[]), folder, videos):
+            if is_shared(path, folder, videos):
                 names += [case for case, _, _ in cases(path, folder)]
             else:
                 names.append(CONTENT.sub("", stem(path)))

@@ -2,24 +2,26 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from sparsesurg.errors import InputError, refuse
 from sparsesurg.study.clocks import UNIT
-from sparsesurg.study.filenames import VideoNames
+from sparsesurg.study.filenames import VideoNames, same_case
 from sparsesurg.study.listing import NUMBER, VIDEO
-from sparsesurg.study.tables import Layout, Synonyms, Table, read_table, read_tabs
+from sparsesurg.study.tables import BLANK, Layout, Synonyms, Table, read_table, read_tabs
 
-START, END = "start|begin|from|onset", "end|stop|to|until|offset"
-TIME = "time|timestamp|timecode|tc|videotime|elapsed|elapsedtime"
+START, END = "start|begin|from", "end|stop|to|until"
+TIME = "time|timestamp|timecode|videotime|elapsed|elapsedtime"
 CLOCKS = (
     ("frame", (rf"frame({NUMBER}|index|idx|s)",)),
     ("start", (rf"(time)?({START})({TIME})?{UNIT}", rf"frame({START})|firstframe")),
     ("end", (rf"(time)?({END})({TIME})?{UNIT}", rf"frame({END})|lastframe")),
-    ("time", (rf"({TIME}){UNIT}", "t|secs?|seconds?|ms|min|minutes?")),
+    ("time", (rf"({TIME}){UNIT}", "t|secs?|seconds?|minutes?")),
     ("duration", (rf"(duration|length){UNIT}",)),
-    ("video", VIDEO),
+    ("video", (*VIDEO, rf"patient{NUMBER}")),
 )
 LABEL = ("label|prediction|predicted|pred", "behaviou?r|annotation|class|event|activity|gesture")
 TASKS = {"phases": "phase", "timestamps": "phase", "steps": "step", "tools": "tool"}
@@ -29,6 +31,8 @@ NAMES = {
     "tool": (r"(tool|instrument)s?(name)?", "behaviou?r|label|annotation"),
 }
 OUTSIDE = r"(is)?(outof|outside(of)?)(the)?(body|patient)|outside|oob|extracorporeal|cameraout"
+CLOCK_TIME = re.compile(r"\d+:\d\d")
+NO_PHASE = re.compile(r"^(video|time|start|end)$|duration|length|total|date|note|comment")
 MOMENTS = (("frame",), ("time",), ("start", "end"), ("start",))
 
 
@@ -40,16 +44,14 @@ def read_labels(path: Path, folder: str) -> Table:
 
 def is_sheet(path: Path, folder: str) -> bool:
     """Whether a table says whose its rows are: in a column, or by the names of its tabs."""
-    layouts, synonyms = _columns(folder)
-    tabs = read_tabs(path, *layouts, synonyms=synonyms)
+    tabs = _tabs(path, folder)
     return len(tabs) > 1 or "video" in tabs[0].header
 
 
 def cases(path: Path, folder: str) -> list[tuple[str, Table, list[int]]]:
     """Each case as the sheet names it, its tab and its rows. An empty cell repeats the last."""
-    layouts, synonyms = _columns(folder)
     found = []
-    for table in read_tabs(path, *layouts, synonyms=synonyms):
+    for table in _tabs(path, folder):
         case = "" if "video" in table.header else table.tab
         rows: dict[str, list[int]] = {}
         for row, cells in enumerate(table.rows):
@@ -63,11 +65,13 @@ def cases(path: Path, folder: str) -> list[tuple[str, Table, list[int]]]:
 
 def split_sheet(path: Path, folder: str, videos: Iterable[str]) -> dict[str, Table]:
     """The rows of each video, by its name."""
-    names, problems = VideoNames(videos), []
+    names, problems, spelt = VideoNames(videos), [], dict[str, str]()
     found: dict[str, tuple[Table, list[int]]] = {}
     for case, table, rows in cases(path, folder):
         try:
-            first, earlier = found.setdefault(names.find(case), (table, []))
+            first, earlier = found.setdefault(name := names.find(case), (table, []))
+            if not same_case(spelt.setdefault(name, case), case):
+                raise ValueError(f"and '{spelt[name]}' can't both be '{name}'. Name it in full.")
             if first is not table:
                 raise ValueError(f"has rows in the tab '{first.tab}' too. Keep them in one.")
             earlier.extend(rows)
@@ -100,6 +104,40 @@ def check_one_video(table: Table, video: str, videos: Iterable[str]) -> None:
                 f"{table.path} has rows of '{other}' too. Remove them, or, if it is one sheet for "
                 f"all cases, name it {table.path.parent.name}{table.path.suffix}."
             )
+
+
+def _tabs(path: Path, folder: str) -> list[Table]:
+    layouts, synonyms = _columns(folder)
+    try:
+        return read_tabs(path, *layouts, synonyms=synonyms)
+    except InputError as error:
+        if folder == "timestamps":
+            with suppress(InputError):
+                tabs = map(_unpivoted, read_tabs(path, ("video",), synonyms=CLOCKS))
+                if found := [table for table in tabs if table.rows]:
+                    return found
+        raise error
+
+
+def _unpivoted(table: Table) -> Table:
+    """A row for each click, from a row for each case and a column of times for each phase."""
+    clicks = Table(
+        table.path, {name: name for name in ("video", "time", "phase")}, [], [], table.tab
+    )
+    phases = {
+        column: name
+        for column, name in table.header.items()
+        if not NO_PHASE.search(column) and any(map(CLOCK_TIME.match, table.words(column)))
+    }
+    case = ""
+    for cells, line in zip(table.rows, table.lines, strict=True):
+        case = cells["video"] or case
+        for column, name in phases.items():
+            for time in re.split(r"\s*[;,]\s+|\s*\n\s*", cells[column]):
+                if time.casefold() not in BLANK:
+                    clicks.rows.append({"video": case, "time": time, "phase": name})
+                    clicks.lines.append(line)
+    return clicks if len(phases) > 1 else clicks.select([])
 
 
 def _columns(folder: str) -> tuple[list[Layout], Synonyms]:

@@ -65,8 +65,8 @@ class Spans:
 def read_spans(table: Table, video: Video, label: str) -> Spans:
     """The times of a table's rows. `label` is the column that pairs a START with its STOP."""
     clock, ends = clock_of(table, video), None
-    if clock == "start" and "end" in table.header:
-        starts, ends = read_times(table, video, "start", "end")
+    if "end" in table.header:
+        starts, ends = read_times(table, video, clock, "end")
         if unit_of(table, "end") == "frames":  # a last frame counts, unless it starts another row
             last = np.array(table.column("end", count), int)
             ends = video.time_of(last + ~np.isin(ends, starts[ends > starts]))
@@ -105,7 +105,7 @@ def status_column(table: Table, label: str) -> str | None:
 
 def gives_ends(table: Table, label: str) -> bool:
     """Whether the rows are intervals, rather than moments."""
-    closed = "start" in table.header and not table.header.keys().isdisjoint({"end", "duration"})
+    closed = "end" in table.header or {"start", "duration"} <= table.header.keys()
     return closed or not table.rows or status_column(table, label) is not None
 
 
@@ -142,10 +142,8 @@ def check_reach(
         rest = "If the rest is not annotated, end with a row whose label is empty."
         if clicked:
             rest = f"If they are right, name their column '{spans.clock} (s)'."
-        raise table.fault(
-            spans.rows[-1],
-            f"the labels stop at {reach:.0f} s, but '{video.name}' lasts {end:.0f} s. {cure} {rest}",
-        )
+        problem = f"the labels stop at {reach:.0f} s, but '{video.name}' lasts {end:.0f} s."
+        raise table.fault(spans.rows[-1], f"{problem} {cure} {rest}")
 
 
 def _other_clock(spans: Spans, video: Video, slowest: float, least: float) -> str:
@@ -155,9 +153,10 @@ def _other_clock(spans: Spans, video: Video, slowest: float, least: float) -> st
         return slowest <= factor <= 1.02 * slowest / least
 
     cures = []
+    if spans.starts[-1] < 1 and spans.starts.any():
+        cures.append("If they are a spreadsheet's fractions of a day, format them as h:mm:ss.")
     if fits(60) and not unit_of(spans.table, spans.clock):
-        name = spans.clock
-        cures.append(f"If they are h:mm or minutes, write '{name} (h:mm)' or '{name} (min)' above.")
+        cures.append("If they are h:mm or minutes, end their columns' names in (h:mm) or (min).")
     if video.rate is None and any(map(fits, USUAL_RATES)):
         cures.append("Give its fps in videos.csv: without that, it counts as 1.")
     return " ".join(cures)

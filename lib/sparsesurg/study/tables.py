@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -248,6 +248,8 @@ def _grids(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
 
 
 def _cell_text(cell: object) -> str:
+    if isinstance(cell, datetime) and cell.year == 1900:  # a time of more than a day
+        cell = cell - datetime(1899, 12, 31)
     if isinstance(cell, timedelta):  # which would be written in days
         minutes, rest = divmod(cell.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:06.3f}".removesuffix(".000")
