@@ -12,6 +12,8 @@ from torch import Tensor
 
 from sparsesurg.errors import InputError
 from sparsesurg.features.cache import FeatureStore, digest, model_key, video_key
+from sparsesurg.features.motion import video_grids
+from sparsesurg.features.recording import Recording
 from sparsesurg.kernels.parts import frame_parts
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.progress import progress
@@ -25,6 +27,7 @@ from sparsesurg.study.video import Video
 
 VERSION = 1  # raise it when decoding, cropping or encoding changes what is stored
 CHUNK = 32  # frames per file, which is also the most that an interruption loses
+MOTION_CHUNK = 512
 PARTS = 16
 SPATIAL_LABELS = ("tools", "masks", "regions")
 Chunk = tuple[Video, list[int], np.ndarray]  # frames of a video, and their (N, S, S, 3) pictures
@@ -51,7 +54,9 @@ class Features:
     @property
     def kinds(self) -> tuple[str, ...]:
         """Patch features are large, so they are kept only where some label can use them."""
-        return ("frames", "parts", *["patches"] * bool(self.study.having(*SPATIAL_LABELS)))
+        if self.study.having(*SPATIAL_LABELS):
+            return ("frames", "parts", "patches")
+        return ("frames", "parts")
 
     def prepare(self, wanted: dict[Video, np.ndarray], *kinds: str) -> int:
         """Compute what is missing of frames, parts, patches or pixels, and count those frames."""
@@ -70,6 +75,32 @@ class Features:
                 ):
                     bar.update(count)
         return total
+
+    def prepare_recordings(self, wanted: dict[Video, np.ndarray]) -> int:
+        """Compute what `recording` lacks, and count the frames that had to be encoded."""
+        encoded = self.prepare(wanted, "frames", "parts")
+        missing = {
+            video: frames
+            for video in wanted
+            if not video.precomputed
+            and (frames := self._store(video, "motion").missing(wanted[video]))
+        }
+        total = sum(map(len, missing.values()))
+        with progress(None, "measure motion", total, hidden=total <= 10 * CHUNK) as bar:
+            for count in thread_map(self._measure_motion, missing.items()):
+                bar.update(count)
+        return encoded
+
+    def recording(self, video: Video, frames: np.ndarray) -> Recording:
+        """All that a timeline method reads of some rising frames, computed if it is missing."""
+        self.prepare_recordings({video: frames})
+        times = send(video.time_of(frames).astype(np.float32), self.device)
+        if video.precomputed:
+            return Recording.of_vectors(self.frames(video, frames), times)
+        parts, grids = (
+            send(self._store(video, kind).get(frames), self.device) for kind in ("parts", "motion")
+        )
+        return Recording.of_pictures(times, self.frames(video, frames), parts, grids)
 
     def frames(self, video: Video, frames: np.ndarray) -> Tensor:
         """(N, D): one vector per frame."""
@@ -134,10 +165,20 @@ class Features:
                 self._store(video, kind).put(frames, values[kind].cpu().numpy())
         return len(frames)
 
+    def _measure_motion(self, wanted: tuple[Video, list[int]]) -> int:
+        video, frames = wanted
+        grids = video_grids(video, frames)
+        for start in range(0, len(frames), MOTION_CHUNK):
+            chunk = np.stack(list(islice(grids, MOTION_CHUNK)))
+            self._store(video, "motion").put(frames[start : start + MOTION_CHUNK], chunk)
+        return len(frames)
+
     def _store(self, video: Video, kind: str) -> FeatureStore:
         if (video, kind) not in self._stores:
             model = None if kind == "pixels" else self.identity
             key = digest(VERSION, video_key(video), model, self.size)
+            if kind == "motion":  # it needs no encoder, but it does need the frames' times
+                key = digest(VERSION, video_key(video), video.fps)
             elsewhere = Path(self.exported) if self.exported else None
             self._stores.setdefault(
                 (video, kind), FeatureStore(Path("features", key, kind), elsewhere)
