@@ -1,6 +1,6 @@
 """Features of a study's frames: computed once, then read from the cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
@@ -42,6 +42,7 @@ class Features:
     size: int
     device: torch.device
     exported: str = ""  # the OUT of a `features` run, read before anything is computed
+    decode: Callable[[Video, Sequence[int]], Iterator[np.ndarray]] = Video.read
     _stores: dict[tuple[Video, str], FeatureStore] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -151,7 +152,8 @@ class Features:
     def chunks(self, wanted: dict[Video, list[int]]) -> Iterator[Chunk]:
         """The encoder's input."""
         for video, frames in wanted.items():
-            squares = (find_crop(video).cut(picture, self.size) for picture in video.read(frames))
+            pictures = self.decode(video, frames)
+            squares = (find_crop(video).cut(picture, self.size) for picture in pictures)
             for start in range(0, len(frames), CHUNK):
                 yield video, frames[start : start + CHUNK], np.stack(list(islice(squares, CHUNK)))
 
