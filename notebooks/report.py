@@ -69,7 +69,7 @@ run.lap("read")
 
 # %%
 grouped = groups(run.study, settings.group_by)
-members = {name: [video.name for video in videos] for name, videos in grouped.items()}
+members = {name: [video.name for video in videos] for name, videos in sorted(grouped.items())}
 measured = (measure(cases, kind, list(colours[kind]), settings.annotations) for kind in KINDS)
 durations = [table for table in measured if table]
 files = {table.kind: write_durations(run.out, table, members) for table in durations}

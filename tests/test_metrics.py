@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from scipy.stats import binomtest
+from scipy.stats import binomtest, bootstrap
 from sklearn import metrics
 
 from sparsesurg.evaluation.paired import paired_difference, permutation_p
@@ -81,6 +81,16 @@ def test_a_score_of_five_patients_has_no_interval():
     assert board.table().low.notna().tolist() == [True, False, False]
     units = [list(zip(videos[:5], scores[start:], strict=False)) for start in (0, 1)]
     assert np.isnan(paired_difference(*units, "accuracy")[1:]).all()
+
+
+def test_a_paired_interval_is_over_patients_and_absent_where_they_all_agree():
+    values = np.random.default_rng(0).random((2, 12))
+    a, b = (
+        [(Video("v", Path(), f"p{n:02}"), {"iou": x}) for n, x in enumerate(row)] for row in values
+    )
+    expected = bootstrap([values[0] - values[1]], np.mean, n_resamples=10_000, rng=0)
+    assert paired_difference(a * 5, b, "iou")[1:] == pytest.approx(expected.confidence_interval)
+    assert np.isnan(paired_difference(a, a, "iou")[1:]).all()
 
 
 def test_the_verdict_says_what_is_live_and_who_was_scored():

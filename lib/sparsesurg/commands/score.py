@@ -172,6 +172,8 @@ def _about(
     others = [video.name for video in submission.files if video not in videos]
     if others := others + [path.name for path in submission.strays]:
         sentences.append(f"Predicted, but unlabelled or in another split: {listed(others, 5)}.")
+    if task != "mask" and any(video.clock == "frame" for video in videos):
+        sentences.append("videos.csv gives no fps, so the relaxed scores take a frame for a second.")
     if background:
         sentences.append(f"The segment scores leave out {background}.")
     return " ".join(sentences)

@@ -29,6 +29,8 @@ METRICS = {
     "mciou": "mean class IoU",
     "dice": "Dice",
     "corloc": "CorLoc",
+    "presence_map": "presence mAP",
+    "pointing": "peak inside the tip's box",
     "map": "mean average precision",
     "wmae": "weighted mean error (minutes)",
 }
@@ -42,6 +44,7 @@ BASELINES = {  # which learn nothing from the pictures
     "copy": "copy of the nearest key",
     "constant": "constant guess",
     "centre": "centre of the picture",
+    "prevalence": "share of training clips",
     "mean_mask": "average mask",
 }
 METHODS = {
@@ -49,7 +52,7 @@ METHODS = {
     "paper_dense": "the paper's, with every frame labelled",
     "ours_dense": "ours, with every frame labelled",
     "weak_only": "tool presence alone",
-    "control": "clips chosen at random",
+    "control": "the same masks from the start",
     "plain_transport": "plain optimal transport",
     "warp": "optical flow alone",
     "fpn": "segmenter alone",

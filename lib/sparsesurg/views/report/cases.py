@@ -93,18 +93,20 @@ def gather(study: Study, runs: Sequence[Outputs]) -> list[Case]:
 
 
 def palettes(study: Study, cases: Sequence[Case]) -> dict[str, dict[str, str]]:
-    """For each kind, each class's colour: the study's classes, then those that only a model has."""
+    """For each kind, each class's colour. Those that study.yaml doesn't list come in time order."""
     colours = {}
     for kind in KINDS:
-        ribbons = [ribbon for case in cases for ribbon in case.ribbons if ribbon.kind == kind]
+        ribbons = [r for case in cases for r in (*case.truth.values(), *case.ribbons) if r.kind == kind]
         starts = [
             (label, (start - ribbon.segments.start.min()) / ribbon.seconds.sum())
             for ribbon in ribbons
             for label, start in ribbon.segments.groupby("label").start.min().items()
         ]
         usual = pd.DataFrame(starts, columns=["label", "start"]).groupby("label").start.median()
-        names = dict.fromkeys([*class_names(study, kind), *usual.sort_values().index])
-        colours[kind] = {name: colour(index) for index, name in enumerate(names)}
+        by_time = usual.sort_values(kind="stable").index
+        known = list(dict.fromkeys([*class_names(study, kind), *by_time]))  # as in the notebooks
+        order = [*study.declared[f"{kind}s"].values(), *by_time, *known]
+        colours[kind] = {name: colour(known.index(name)) for name in order}
     return colours
 
 

@@ -45,7 +45,7 @@ class Durations:
 
     @property
     def sources(self) -> dict[str, int]:
-        """How many cases' timelines came about in each way."""
+        """How many cases' timelines came about in each way, the commonest first."""
         return pd.Series([ribbon.source for ribbon in self.used.values()]).value_counts().to_dict()
 
     def _seconds(self, ribbon: Ribbon | None) -> pd.Series | float:

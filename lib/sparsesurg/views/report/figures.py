@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from sparsesurg.pipeline.wording import counted
+from sparsesurg.pipeline.wording import clock, counted
 from sparsesurg.views.bars import Bars
 from sparsesurg.views.report.durations import Durations
 
@@ -64,11 +64,11 @@ def save_cases(stem: Path, durations: Durations, colours: Mapping[str, str], dat
         axes.broken_barh(
             spans, (row - 0.4, 0.8), facecolors=segments.label.map(colours), linewidth=0
         )
-    names = [case.video.name for case in durations.used]
-    if len(durations.sources) > 1:
-        names = [
-            f"{name} ({r.source})" for name, r in zip(names, durations.used.values(), strict=True)
-        ]
+    usual = next(iter(durations.sources))
+    names = [
+        case.video.name if ribbon.source == usual else f"{case.video.name} ({ribbon.source})"
+        for case, ribbon in durations.used.items()
+    ]
     axes.set_yticks(range(count), names, fontsize=min(9, 62 * pitch))
     axes.set(ylim=(count - 0.4, -0.6), xlim=(0, None))
     axes.set_xlabel(f"Minutes from the start. {sources_sentence(durations)}")
@@ -101,7 +101,8 @@ def save_durations(
         axes.vlines(median, row - 0.35, row + 0.35, INK, linewidth=1.5)
         spread = np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]  # so that no dot hides another
         axes.plot(values, row + spread, "o", color=INK, markersize=3, fillstyle="none", mew=0.6)
-        labels.append(f"{name}{', ' if group else ''}{group}: {median:.1f} (n = {len(values)})")
+        sample = f"{name}, {group}" if group else name
+        labels.append(f"{sample}: {clock(60 * median)} (n = {len(values)})")
     axes.set_yticks(range(len(samples)), labels)
     axes.set(ylim=(len(samples) - 0.4, -0.6), xlim=(0, 1.04 * minutes.max(axis=None)))
     axes.set_xlabel(

@@ -48,7 +48,6 @@ class Site:
             autoescape=True,
             undefined=StrictUndefined,
             trim_blocks=True,
-            lstrip_blocks=True,
         )
         self._templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         self._templates.filters |= {
