@@ -18,6 +18,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from sparsesurg.commands.cells import run_cells
+from sparsesurg.errors import InputError
 from sparsesurg.pipeline.budgets import COLUMNS
 from sparsesurg.views.report import figures, preview, site
 from sparsesurg.views.report.effort import efforts
@@ -201,6 +202,9 @@ def test_features_have_timelines_without_pictures_beside_a_skipped_run(tmp_path,
     assert "No pictures" in (out / "cases/a.html").read_text()
     assert "<b>surgmint is skipped.</b> Add masks." in (out / "index.html").read_text()
     assert pd.read_csv(out / "durations.csv").seconds.tolist() == [3, 7]
+    study.write("videos.csv", "video,fps\na,2")
+    with pytest.raises(InputError, match="doesn't fit the frames and times"):
+        report(tmp_path)
 
 
 def test_effort_is_compared_on_one_set_of_patients():

@@ -173,7 +173,9 @@ def _about(
     if others := others + [path.name for path in submission.strays]:
         sentences.append(f"Predicted, but unlabelled or in another split: {listed(others, 5)}.")
     if task != "mask" and any(video.clock == "frame" for video in videos):
-        sentences.append("videos.csv gives no fps, so the relaxed scores take a frame for a second.")
+        sentences.append(
+            "videos.csv gives no fps, so the relaxed scores take a frame for a second."
+        )
     if background:
         sentences.append(f"The segment scores leave out {background}.")
     return " ".join(sentences)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sparsesurg.errors import InputError
 from sparsesurg.study.exports import named_segments
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names, timeline
@@ -96,7 +97,9 @@ def palettes(study: Study, cases: Sequence[Case]) -> dict[str, dict[str, str]]:
     """For each kind, each class's colour. Those that study.yaml doesn't list come in time order."""
     colours = {}
     for kind in KINDS:
-        ribbons = [r for case in cases for r in (*case.truth.values(), *case.ribbons) if r.kind == kind]
+        ribbons = [
+            r for case in cases for r in (*case.truth.values(), *case.ribbons) if r.kind == kind
+        ]
         starts = [
             (label, (start - ribbon.segments.start.min()) / ribbon.seconds.sum())
             for ribbon in ribbons
@@ -137,15 +140,22 @@ def _ribbons(run: Outputs, video: Video) -> Iterator[Ribbon]:
     for task, (kind, source) in TIMELINES.items():
         if not (path := run.prediction(task, video, ".csv")):
             continue
-        rows = read_result(path, "frame", "label", "confidence")
+        rows = read_result(path, "frame", "time", "label", "confidence")
         frames = rows.frame.to_numpy(int)
+        if video.lacks(frames) or not np.allclose(rows.time, video.time_of(frames), atol=1):
+            raise InputError(
+                f"{path} doesn't fit the frames and times of {video.path}. Give videos.csv the fps "
+                "that the run had or, if the video has changed, run that again."
+            )
         labels, names = pd.factorize(rows.label)
         segments = _segments(video, frames, labels, list(names))
-        if run.notebook == "tasot":  # its predictions number the clusters; timelines/ names them
+        if run.discovers:  # its predictions number the clusters, and timelines/ names them
             named = run.folder / "timelines" / f"{kind}s" / path.name
             if named.is_file():
                 segments = read_result(named, "start", "end", kind).rename(columns={kind: "label"})
             source = DISCOVERED
+        elif run.record.get("settings", {}).get("live"):
+            source = TIMELINES["phase_live"][1]
         confidence = pd.Series(rows.confidence.to_numpy(), video.time_of(frames))
         yield Ribbon(kind, source, segments, path, run, confidence)
 

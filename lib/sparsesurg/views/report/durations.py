@@ -52,11 +52,14 @@ class Durations:
         return ribbon.seconds.reindex(self.names, fill_value=0.0) if ribbon else np.nan
 
     def _interval(self, case: Case, ribbon: Ribbon) -> pd.DataFrame | float:
-        """A run's durations.csv is of the first timeline that it has."""
-        if not ribbon.run or ribbon is not case.ribbons[0]:
+        """From its run's durations.csv, wherever that is of this very timeline."""
+        if not ribbon.run:
             return np.nan
         rows = ribbon.run.durations[ribbon.run.durations.video == case.video.name]
-        return rows.set_index("phase").reindex(self.names)[["low", "high"]]
+        rows = rows.set_index("phase").reindex(self.names)
+        return rows[["low", "high"]].where(
+            (rows.seconds - self._seconds(ribbon)).abs() < 0.1, axis=0
+        )
 
 
 def measure(

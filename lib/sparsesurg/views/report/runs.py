@@ -18,7 +18,7 @@ from sparsesurg.study.video import Video, visible
 
 NUMBERS = {"frame", "time", "start", "end", "confidence", "seconds", "low", "high", "value"}
 NUMBERS |= {"x", "y", "loss"}
-PREFERENCE = {"timestamps": 0, "predict": 1, "tasot": 3}  # for a case's timeline; any other has 2
+PREFERENCE = {"timestamps": 0, "predict": 1}  # for a case's timeline. Clusters come last.
 
 
 def read_result(path: Path, *columns: str) -> pd.DataFrame:
@@ -56,6 +56,11 @@ class Outputs:
     def notebook(self) -> str:
         """Or `predict`."""
         return self.record["notebook"]
+
+    @property
+    def discovers(self) -> bool:
+        """Whether its classes are clusters."""
+        return self.record.get("model", self.notebook) == "tasot"
 
     @property
     def files(self) -> list[Path]:
@@ -117,7 +122,7 @@ def find_runs(root: Path, study: Study, data: str, notebooks: Collection[str]) -
     chosen = [*latest.values(), *(run for run in reversed(runs) if _predicts(run, study))]
     if not chosen:
         raise InputError(f"{root} holds no run on {data}. Run a notebook there, or set `runs`.")
-    return sorted(chosen, key=lambda run: PREFERENCE.get(run.notebook, 2))
+    return sorted(chosen, key=lambda run: (run.discovers, PREFERENCE.get(run.notebook, 2)))
 
 
 def _predicts(run: Outputs, study: Study) -> bool:
