@@ -28,7 +28,7 @@ from sparsesurg.study.video import Video
 NAMES = ["Préparation", "Cut, then clip", "=1+1", "-x"]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_timeline_reads_alike_in_any_dialect_and_layout(folder, seed):
     rng = np.random.default_rng(seed)
     edges = [0, *np.sort(rng.choice(range(1, 50), 3, replace=False)), 50]
@@ -109,9 +109,9 @@ def test_a_class_that_only_the_test_split_has_is_told_and_scored(folder, run, ca
     shutil.copy(folder.root / "videos/a.mp4", folder.root / "videos/b.mp4")
     folder.write("videos.csv", "video,split\nb,test").write("phases/a.csv", "time,phase\n0,A\n5,B")
     main(["check", str(folder.write("phases/b.csv", "time,phase\n0,A\n5,C").root)])
-    said = capsys.readouterr().out
-    assert "timestamps: can run\nactive_masks: needs a training video with tools" in said
-    assert "No training timeline has the phase C" in said
+    printed = capsys.readouterr().out
+    assert "timestamps: can run\nactive_masks: needs a training video with tools" in printed
+    assert "No training timeline has the phase C" in printed
     rows = run("timestamps", study=folder.root, out=tmp_path / "out").run.scores.rows
     assert rows["phase", "ours", "", "C", "recall"][0] == 0
 

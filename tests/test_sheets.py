@@ -111,6 +111,7 @@ def test_a_timecode_counts_frames_at_the_videos_rate(tmp_path, fps, cell, second
         ("time,phase,status\n0,A,START\n9,A,STOP\n10,B,START", "line 4: this never stops"),
         ("time,phase,status\n0,A,START\n9,B,STOP", "line 3: this stops what has not started"),
         ("start,end,phase\n0,1000,A\n100,200,A\n300,400,B", "line 4: it contradicts line 2"),
+        ("time;phase\n600;A\n1,800;B", "line 3: '1,800' may have a thousands separator"),
         ("video,time,phase\na,0,A\nb,5,B", "has rows of 'b' too"),
     ],
 )
@@ -222,6 +223,12 @@ def test_one_sheet_serves_all_cases_and_an_edit_loses_and_doubles_no_row(tmp_pat
     assert all_clicks(study.refreshed("timestamps"))[1] == [(249, 0), (1200, 1)]
 
 
+def test_an_edit_cannot_drop_marks_of_being_out_of_the_body(tmp_path):
+    study = opened(tmp_path, {"phases/a.csv": "time,phase,Out of body\n0,A,1"})
+    with pytest.raises(InputError, match="would lose the column 'Out of body'"):
+        stored_rows(study, study.videos[0], "phases", pd.DataFrame())
+
+
 def test_rows_that_change_after_an_edit_are_not_passed_over(tmp_path):
     study = opened(tmp_path, {"phases.csv": "video,time,phase\na,0,A\nb,0,A"}, "ab")
     table = pd.DataFrame({"frame": [0], "phase": ["B"]})
@@ -236,6 +243,7 @@ def test_rows_that_change_after_an_edit_are_not_passed_over(tmp_path):
     ("files", "message"),
     [
         ({"steps.csv": "case,time,step\nCase 3,0,A"}, "line 2: 'Case 3' matches no video"),
+        ({"steps.csv": 'case,time,step\n1,2.5,A\n2,"1,800",A'}, "thousands separator"),
         ({"steps.csv": "time,step\n0,A"}, "whose row is this"),
         ({"steps.csv": "case,time,step\nCase 2,0,A\nCase 2 redo,9,B"}, "can't both be"),
         ({"phases/Case 1.xlsx": {"K": CLICKS[:2], "L": CLICKS[::3]}}, "both 'K' and 'L'"),

@@ -25,13 +25,13 @@ def autolaparo(source: Path) -> Draft:
         if seconds != list(range(len(seconds))):
             raise InputError(f"{path} should have a row for every second, numbered from 1.")
         ids[frame_number(path)] = table.column("phase", count)
-    used = {i for own in ids.values() for i in own}
+    used = {i for phases in ids.values() for i in phases}
     fitting = [first for first in (0, 1) if used <= set(range(first, first + len(PHASES)))]
     if ids and len(fitting) != 1:
         raise InputError(
             f"The phase ids under {source} are {sorted(used)}: not clearly 1–7 or 0–6."
         )
-    for number, own in ids.items():
+    for number, phases in ids.items():
         folders = [numbered(folder, IMAGES) for folder in find(source, f"{number:02}")]
         images = {FPS * (n - 1): path for folder in folders for n, path in folder.items()}
         if not (pictures := files.get(f"{number:02}") or images):
@@ -42,6 +42,6 @@ def autolaparo(source: Path) -> Draft:
         )
         draft.add_video(name, pictures, fps=FPS, split=split)
         draft.add_labels(
-            "phases", name, {FPS * s: PHASES[i - fitting[0]] for s, i in enumerate(own)}, FPS
+            "phases", name, {FPS * s: PHASES[i - fitting[0]] for s, i in enumerate(phases)}, FPS
         )
     return draft

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sparsesurg.errors import InputError
-from sparsesurg.study.tables import Table, count, key, seconds
+from sparsesurg.study.tables import GROUPED, Table, count, key, seconds
 from sparsesurg.study.video import Video
 
 OVERRUN = 30.0  # seconds that labels may outlast their video before the two count as mismatched
@@ -88,11 +88,22 @@ def _column_times(table: Table, video: Video, column: str) -> np.ndarray:
             "Add the source video's fps to videos.csv."
         )
     cells = table.words(column)
+    _check_commas(table, column, cells)
     frames = [int(code[5]) for cell in cells if (code := TIMECODE.fullmatch(cell))]
     if unit in ("", "seconds") and not frames and not any(cell.endswith("m") for cell in cells):
         return np.array(table.column(column, seconds))
     rate = _timecode_rate(video, max(frames, default=0))
     return np.array(table.column(column, partial(_time, unit=unit, rate=rate)))
+
+
+def _check_commas(table: Table, column: str, cells: set[str]) -> None:
+    """Among whole numbers, 1,800 may be either a fraction or a thousand times that."""
+    commas = {cell for cell in cells if "," in cell}
+    if commas and all(map(GROUPED.fullmatch, commas)) and any(map(str.isdecimal, cells - {"0"})):
+        row = next(i for i, row in enumerate(table.rows) if row[column] in commas)
+        raise table.fault(
+            row, f"'{table.rows[row][column]}' may have a thousands separator. Write it without."
+        )
 
 
 def _timecode_rate(video: Video, highest: int) -> float:

@@ -11,7 +11,7 @@ from sparsesurg.errors import InputError
 from sparsesurg.files import csv_text, save
 from sparsesurg.study.description import extended
 from sparsesurg.study.folder import Study, open_study
-from sparsesurg.study.labels import class_names
+from sparsesurg.study.labels import class_names, label_table
 from sparsesurg.study.masks import (
     check_ids,
     current_ids,
@@ -20,7 +20,7 @@ from sparsesurg.study.masks import (
     recorded_ids,
     white_class,
 )
-from sparsesurg.study.sheets import handover
+from sparsesurg.study.sheets import handover, outside_columns
 from sparsesurg.study.tables import key
 from sparsesurg.study.video import Video
 
@@ -33,6 +33,11 @@ def stored_rows(
     A sheet for all cases is never rewritten: the video's own file takes its rows over, and says so.
     """
     earlier = study.refreshed(folder).labels[folder].get(video)
+    if (rows := label_table(study, video, folder)) and (flags := outside_columns(rows)):
+        raise InputError(
+            f"Editing would lose the column '{rows.header[flags[0]]}' of {rows.path}. "
+            f"Move it to {study.folder('out_of_body') / video.name}.csv."
+        )
     path, text = study.folder(folder) / f"{video.name}.csv", csv_text(table)
     if shared := study.sheets[folder].get(video):
         text += handover(shared) + "\n"

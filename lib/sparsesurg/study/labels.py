@@ -12,7 +12,7 @@ import numpy as np
 from sparsesurg.errors import InputError, noting, refuse, suggestion
 from sparsesurg.study import tooltables
 from sparsesurg.study.folder import Study
-from sparsesurg.study.sheets import OUTSIDE, TASKS, check_one_video, read_labels
+from sparsesurg.study.sheets import OUTSIDE, TASKS, check_one_video, outside_columns, read_labels
 from sparsesurg.study.spans import (
     UNLABELLED,
     Spans,
@@ -135,8 +135,8 @@ def out_of_body(study: Study, task: str = "phase") -> list[int]:
     named = {key(name) for name in study.out_of_body}
     if named:
         known = [name for kind in ("phase", "step") for name in class_names(study, kind)]
-        for name in (name for name in study.out_of_body if key(name) not in map(key, known)):
-            if known:
+        for name in study.out_of_body:
+            if known and key(name) not in map(key, known):
                 raise InputError(
                     f"{study.layout.file('study.yaml')}: out_of_body is not a phase or step. "
                     f"{suggestion(name, known)}"
@@ -183,7 +183,7 @@ def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
 def _rows_outside(study: Study, table: Table, folder: str) -> np.ndarray:
     """The rows that are outside the body: by their class, their folder, or a column of marks."""
     outside = np.zeros(len(table.rows), bool)
-    flags = [column for column in table.header if re.fullmatch(OUTSIDE, column)]
+    flags = outside_columns(table)
     for column in flags:
         outside |= tooltables.read_marks(table, column) == 1
     if folder in ("phases", "steps") and (classes := out_of_body(study, task := TASKS[folder])):
@@ -213,7 +213,7 @@ def _marked(study: Study, table: Table) -> np.ndarray:
     """(rows, tools), from a column for each tool."""
     marks = np.full((len(table.rows), len(class_names(study, "tool"))), UNLABELLED)
     columns = tooltables.tool_columns(table, study.declared["tools"].values())
-    if not columns and not any(re.fullmatch(OUTSIDE, column) for column in table.header):
+    if not columns and not outside_columns(table):
         raise InputError(
             f"{table.path} names no tool. Give each tool a column of 0 and 1, "
             "or name the tools in a column 'tool'."

@@ -182,7 +182,7 @@ def _is_video_folder(layout: Layout, folder: Path, known: set[str], nested: bool
     ):
         read = CONTAINERS if pieces else IMAGES
         for path in (path for path in visible(folder) if path.suffix.lower() not in read):
-            stray = ending(path) not in NOT_VIDEO or parts(path)
+            stray = (pieces and ending(path) not in NOT_VIDEO) or parts(path)
             layout.pass_over(path, "Keep only one video's parts or frames there." if stray else "")
         return True
     if nested:

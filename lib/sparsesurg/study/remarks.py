@@ -12,6 +12,8 @@ from sparsesurg.study.sheets import TASKS
 from sparsesurg.study.spans import SHORTFALL, read_spans
 from sparsesurg.study.video import Video, parts, visible
 
+DENSE = 2**18  # bytes of a table with a row for every frame, whose reach has been checked
+
 
 def remarks(study: Study) -> list[str]:
     """Sentences for the user, about a study that has been checked."""
@@ -54,6 +56,8 @@ def _skips_a_part(video: Video) -> bool:
 def _early(study: Study) -> Iterator[str]:
     for folder, task in TASKS.items():
         for video in study.having(folder):
+            if study.labels[folder][video].stat().st_size > DENSE:
+                continue
             table = labels.label_table(study, video, folder)
             if table and len(table.rows) > 1 and video.whole and video.times[-1] > SHORTFALL:
                 spans = read_spans(table, video, task)

@@ -11,7 +11,7 @@ from sparsesurg.errors import InputError, refuse
 from sparsesurg.study.clocks import UNIT
 from sparsesurg.study.filenames import VideoNames, same_case
 from sparsesurg.study.listing import NUMBER, VIDEO
-from sparsesurg.study.tables import BLANK, Layout, Synonyms, Table, read_table, read_tabs
+from sparsesurg.study.tables import BLANK, Columns, Synonyms, Table, read_table, read_tabs
 
 START, END = "start|begin|from", "end|stop|to|until"
 TIME = "time|timestamp|timecode|videotime|elapsed|elapsedtime"
@@ -53,6 +53,8 @@ def cases(path: Path, folder: str) -> list[tuple[str, Table, list[int]]]:
     found = []
     for table in _tabs(path, folder):
         case = "" if "video" in table.header else table.tab
+        for column in table.header.keys() & {"time", "start", "end"}:
+            table.column(column, str)  # a thousands separator shows only beside the other rows
         rows: dict[str, list[int]] = {}
         for row, cells in enumerate(table.rows):
             if not (case := cells.get("video") or case):
@@ -87,6 +89,11 @@ def handover(rows: Table) -> str:
     cells = sorted([row[name] for name in sorted(columns)] for row in rows.rows)
     digest = hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:12]
     return f"# Replaces this video's rows in the sheet for all cases ({digest})"
+
+
+def outside_columns(table: Table) -> list[str]:
+    """The columns that mark rows as out of the body."""
+    return [column for column in table.header if re.fullmatch(OUTSIDE, column)]
 
 
 def check_one_video(table: Table, video: str, videos: Iterable[str]) -> None:
@@ -140,7 +147,7 @@ def _unpivoted(table: Table) -> Table:
     return clicks if len(phases) > 1 else clicks.select([])
 
 
-def _columns(folder: str) -> tuple[list[Layout], Synonyms]:
+def _columns(folder: str) -> tuple[list[Columns], Synonyms]:
     if (task := TASKS.get(folder)) is None:
         return list(MOMENTS), (*CLOCKS, ("phase", NAMES["phase"]))
     label = () if task == "tool" else (task,)

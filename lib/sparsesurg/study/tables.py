@@ -33,13 +33,13 @@ YES = ("1", "true", "yes", "y", "present", "wahr", "vrai", "verdadero", "ja", "o
 NO = ("0", "false", "no", "n", "absent", "falsch", "faux", "falso", "nein", "non")
 TRUTH = dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
 
-Layout = tuple[str, ...]  # the columns that a header must have
-Synonyms = tuple[tuple[str, Layout], ...]  # a column, and patterns for its other names, best first
+Columns = tuple[str, ...]  # the columns that a header must have
+Synonyms = tuple[tuple[str, Columns], ...]  # a column, and patterns for its other names, best first
 
 
 @lru_cache(4096)
 def key(name: str) -> str:
-    """A name without the case, spacing and Unicode form that people vary.
+    """A name without the case, spacing, full stop and Unicode form that people vary.
 
     A separator counts where it parts two numbers, and a hyphen where it is a sign.
 
@@ -48,7 +48,7 @@ def key(name: str) -> str:
     """
     plain = re.sub(r"[\u2010-\u2015]", "-", unicodedata.normalize("NFKC", name).casefold().strip())
     parted = re.sub(r"(?<=\d)[\s_-]+(?=\d)|^-|-$", "\0", plain)
-    return re.sub(r"[\s_-]+", "", parted).replace("\0", "-")
+    return re.sub(r"[\s_-]+|(?<=\w)\.$", "", parted).replace("\0", "-")
 
 
 def read_text(path: Path) -> str:
@@ -166,7 +166,7 @@ class Table:
         return [values[cell] for cell in cells]
 
 
-def read_table(path: Path, *layouts: Layout, synonyms: Synonyms = ()) -> Table:
+def read_table(path: Path, *layouts: Columns, synonyms: Synonyms = ()) -> Table:
     """Read from the first row that has all the columns of one of `layouts`."""
     tables = read_tabs(path, *layouts, synonyms=synonyms)
     first, *others = [table for table in tables if table.rows] or tables[:1]
@@ -177,7 +177,7 @@ def read_table(path: Path, *layouts: Layout, synonyms: Synonyms = ()) -> Table:
     return first
 
 
-def read_tabs(path: Path, *layouts: Layout, synonyms: Synonyms = ()) -> list[Table]:
+def read_tabs(path: Path, *layouts: Columns, synonyms: Synonyms = ()) -> list[Table]:
     """The table in each tab of a workbook that has one, or the one table of a text file."""
     with _readable(path):
         return _read_tabs(path, layouts, synonyms, hashlib.sha256(path.read_bytes()).digest())
@@ -185,13 +185,15 @@ def read_tabs(path: Path, *layouts: Layout, synonyms: Synonyms = ()) -> list[Tab
 
 @lru_cache(8)
 def _read_tabs(
-    path: Path, layouts: tuple[Layout, ...], synonyms: Synonyms, _content: bytes
+    path: Path, layouts: tuple[Columns, ...], synonyms: Synonyms, _content: bytes
 ) -> list[Table]:
     tables = []
     for tab, grid in _grids(path):
         lines = enumerate(map(_plain, grid), start=1)
         try:
             for _, cells in islice(lines, 1000):
+                if all(cell[:1].isdecimal() for cell in cells):
+                    continue
                 columns = _columns(cells, dict(synonyms))
                 if any(set(columns) >= set(layout) for layout in layouts):
                     tables.append(_table(path, tab, cells, columns, lines))
@@ -214,7 +216,7 @@ def _plain(row: list[str]) -> list[str]:
     return [cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell for cell in cells]
 
 
-def _columns(names: list[str], synonyms: Mapping[str, Layout]) -> list[str]:
+def _columns(names: list[str], synonyms: Mapping[str, Columns]) -> list[str]:
     """The keys of a header's names. A missing column is taken by its best synonym, if just one."""
     columns = [key(re.sub(r"[(\[](s|sec|seconds)[)\]]$", "", name, flags=re.I)) for name in names]
     for wanted, patterns in synonyms.items():
