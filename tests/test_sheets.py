@@ -105,6 +105,7 @@ def test_a_timecode_counts_frames_at_the_videos_rate(tmp_path, fps, cell, second
     ("table", "message"),
     [
         ("time,phase\n12:30:00,A\n12:45:00,B", "Excel takes 12:30 for hours"),
+        ("time,phase\n12:30:00,A\n40:10:00,B\n0:55:00,C", "Excel takes 12:30 for hours"),
         ("time,phase\n0:05:00,A\n1:20:00,B", "ends at 3599 s"),
         ("time,phase\n0:00,A\n0:20,B\n0:45,C", r"end their columns' names in \(h:mm\)"),
         ("time,phase\n0,A\n0.01,B\n0.03,C", "fractions of a day"),

@@ -68,8 +68,9 @@ def _as_typed(times: np.ndarray, typed: np.ndarray, end: float) -> np.ndarray | 
     meant = np.where(typed, times / 60, times)
     fits = end / 10 < meant.max() <= end + OVERRUN
     time_of_day = np.ptp(times) <= end + OVERRUN and times.max() < 24 * 3600
-    # Beside times that were typed in full, 1:05:00 may have been too.
-    doubtful = (typed & (times > 0) & (times <= end)).any() and (~typed & (times >= 3600)).any()
+    # 1:05:00 may have been typed in full, if others were, or if 1:05 would be out of order.
+    in_full = (~typed & (times >= 3600)).any() | (meant < np.maximum.accumulate(meant, axis=1))
+    doubtful = (typed & (times > 0) & (times <= end) & in_full).any()
     return meant if fits and not time_of_day and not doubtful else None
 
 
