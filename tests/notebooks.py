@@ -22,7 +22,7 @@ TINY = {
         "our_steps": 3,
         "crf_size": 16,
     },
-    "surgmint": {"fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64}
+    "surgmint": {"sample_rate": 1, "fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64}
     | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1},
 }
 SCORED = {

@@ -37,6 +37,7 @@ def main(options: Namespace) -> None:
             note += f" Unlike what it learned from, so don't trust them: {', '.join(strangers)}."
         record |= {
             "note": note,
+            "model": model.saved.notebook,
             "data": f"{len(videos)} new recording{'s' if len(videos) > 1 else ''}",
             "settings": json.loads(json.dumps(vars(options), default=str)),
             "seconds": round(time.perf_counter() - started, 3),

@@ -15,11 +15,12 @@ def simulate_clicks(
     video: str,
     *,
     total: int = 0,
+    margin: float = 0.1,
     missed: int = 0,
     stray: float = 0,
     mistyped: float = 0,
 ) -> np.ndarray:
-    """Keep a few labels from the central 80% of each segment.
+    """Keep a few labels from each segment, but for a `margin` at each of its ends.
 
     A `total` replaces `per_segment`: it is dealt out to the segments in turns, in a random order.
     `missed` segments get no click. A `stray` share of the clicks lands in the nearer half of a
@@ -27,10 +28,10 @@ def simulate_clicks(
     """
     rng = np.random.default_rng([seed, zlib.crc32(video.encode())])
     runs = [run for run in segments(truth) if run[2] != UNLABELLED]
-    margins = [round((end - start) / 10) for start, end, _ in runs]
+    margins = [min(round((end - start) * margin), (end - start - 1) // 2) for start, end, _ in runs]
     central = [
-        rng.permutation(np.arange(start + margin, end - margin))[: total or per_segment]
-        for (start, end, _), margin in zip(runs, margins, strict=True)
+        rng.permutation(np.arange(start + edge, end - edge))[: total or per_segment]
+        for (start, end, _), edge in zip(runs, margins, strict=True)
     ]
     kept = rng.permutation(len(runs))[: max(1, len(runs) - missed)]
     dealt = sorted(((turn, k, t) for k in kept for turn, t in enumerate(central[k])), key=_turn)

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from torch import Tensor
 
-from sparsesurg.metrics.doubt import boundary_error, calibration_error
-from sparsesurg.metrics.relaxed import relaxed_scores
+from sparsesurg.evaluation.variants import frame_rate, score_variants
+from sparsesurg.metrics.doubt import calibration_error
 from sparsesurg.metrics.scores import Scores
-from sparsesurg.metrics.timelines import pooled_scores, timeline_scores
 from sparsesurg.pipeline.cases import Case
 from sparsesurg.pipeline.scoreboard import Scoreboard
 from sparsesurg.study.video import Video
@@ -19,6 +18,11 @@ Truth = Mapping[Video, np.ndarray]  # a label for each of `video.frames`, or −
 def at_every_frame(video: Video, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Each sampled frame's value holds until the next, as it does in the exported files."""
     return values[(frames.searchsorted(video.frames, "right") - 1).clip(0)]
+
+
+def at_sampled_frames(video: Video, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of a value for each of `video.frames`, those of the sampled ones."""
+    return values[video.frames.searchsorted(frames)]
 
 
 def labels_at_every_frame(video: Video, frames: np.ndarray, probs: Tensor) -> np.ndarray:
@@ -40,18 +44,8 @@ def score_timelines(
     if not videos:
         return
     guess = {video: labels_at_every_frame(video, frames[video], probs[video]) for video in videos}
-    strict = []
-    for video in videos:
-        seconds: Scores = {
-            "boundary_error": boundary_error(truth[video], guess[video], video.times)
-        }
-        strict.append((video, timeline_scores(truth[video], guess[video], names) | seconds))
-    board.add(task, method, strict)
+    score_variants(board, task, method, truth, guess, names)
     pairs = [(truth[video], guess[video]) for video in videos]
-    board.add_pooled(task, method, pooled_scores(pairs, names), "pooled")
-    for variant, legacy in (("relaxed", False), ("relaxed legacy", True)):
-        each = [(v, relaxed_scores(truth[v], guess[v], names, _rate(v), legacy)) for v in videos]
-        board.add(task, method, each, variant)
     real, guessed = map(np.concatenate, zip(*pairs, strict=True))
     confidence = np.concatenate(
         [at_every_frame(v, frames[v], probs[v].amax(1).cpu().numpy()) for v in videos]
@@ -65,7 +59,7 @@ def score_durations(board: Scoreboard, task: str, cases: Sequence[Case], truth: 
     each = []
     for case in cases:
         real, table, times = truth[case.video], case.durations, case.video.times
-        lasts = np.diff(times, append=times[-1] + 1 / _rate(case.video))
+        lasts = np.diff(times, append=times[-1] + 1 / frame_rate(case.video))
         seconds = np.bincount(real[real >= 0], lasts[real >= 0], len(table))
         if (happens := seconds > 0).any() and case.intervals is not None:
             covered = (table.low <= seconds + 1e-3) & (seconds - 1e-3 <= table.high)
@@ -76,7 +70,3 @@ def score_durations(board: Scoreboard, task: str, cases: Sequence[Case], truth: 
             }
             each.append((case.video, scores))
     board.add(task, "ours", each, "durations")
-
-
-def _rate(video: Video) -> float:
-    return max(len(video.times) - 1, 1) / max(float(np.ptp(video.times)), 1)

@@ -1,12 +1,15 @@
 """What the four notebooks' models share: a recording in, a result out."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from sparsesurg.errors import InputError
+from sparsesurg.features.cache import model_key
 from sparsesurg.inference.result import Result
+from sparsesurg.models.encoder import Encoder
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.saved import SavedModel
 from sparsesurg.study.folder import lone_study
@@ -18,19 +21,20 @@ class Model:
 
     def __init__(self, saved: SavedModel, device: torch.device, encoder: str) -> None:
         self.saved, self.device, self.encoder = saved, device, encoder
-        self._features: Features | None = None
+
+    @cached_property
+    def network(self) -> Encoder:
+        """The frozen encoder, loaded when it is first needed."""
+        self._expect(model_key(self.encoder))
+        return Encoder(self.encoder, self.saved.settings["image_size"]).to(self.device).eval()
 
     def predict(self, video: str | Path, fps: float | None = None, live: bool = False) -> Result:
         """Read a file, or a folder of parts or of images whose source had `fps` frames a second."""
-        study = lone_study(video, fps)
-        features = Features(study, self.encoder, self.saved.settings["image_size"], self.device)
-        if features.identity != self.saved.facts["encoder"]:
-            raise InputError(
-                f"{self.saved.source} was trained on {self.saved.facts['encoder']}, not "
-                f"{features.identity}. If its local encoder has moved, give `encoder`."
-            )
-        features.share_network(self._features)
-        self._features = features
+        study, size = lone_study(video, fps), self.saved.settings["image_size"]
+        features = Features(study, self.encoder, size, self.device)
+        self._expect(features.identity)
+        if not study.videos[0].precomputed:
+            features.network = self.network
         with torch.no_grad():
             read = self.predict_live if live else self.predict_video
             return read(study.videos[0], features)
@@ -41,8 +45,18 @@ class Model:
 
     def predict_live(self, video: Video, features: Features) -> Result:
         """What `stream` says as the recording is played to it."""
-        raise NotImplementedError
+        raise self._not_live()
 
     def stream(self) -> Any:
         """A live reader, which sees no later frame."""
-        raise InputError(f"This {self.saved.notebook} model can't run live. Train timestamps.")
+        raise self._not_live()
+
+    def _not_live(self) -> InputError:
+        return InputError(f"This {self.saved.notebook} model can't run live. Train timestamps.")
+
+    def _expect(self, encoder: str) -> None:
+        if encoder != self.saved.facts["encoder"]:
+            raise InputError(
+                f"{self.saved.source} was trained on {self.saved.facts['encoder']}, not {encoder}. "
+                "If its local encoder has moved, give `encoder`."
+            )

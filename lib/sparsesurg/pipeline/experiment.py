@@ -89,6 +89,10 @@ class Experiment(Run):
     def begin(self, *tasks: str) -> None:
         """Before fitting: forget these tasks' results, and expect new ones before `finish`."""
         self._begun |= set(tasks)
+        self.forget(*tasks)
+
+    def forget(self, *tasks: str) -> None:
+        """Drop these tasks' scores and predictions."""
         self._note = None
         for task in tasks:
             self.scores.forget(task)
@@ -146,7 +150,7 @@ class Experiment(Run):
         if changed := self.settings.changed():
             raise InputError(f"Run the cells again that use {', '.join(changed)}. {kept}")
         untouched = not (self.model.networks or self.scores.rows or any(self.out.iterdir()))
-        if untouched or any(not self.predictions.has(task) for task in self._begun):
+        if untouched or (self._begun and not any(map(self.predictions.has, self._begun))):
             raise InputError(f"There are no results yet. Run the cells above this one. {kept}")
 
     def _write(self, taught_by: Sequence[Video]) -> None:

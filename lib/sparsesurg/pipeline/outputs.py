@@ -12,7 +12,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from sparsesurg.errors import InputError
 from sparsesurg.files import save
+from sparsesurg.pipeline.scoreboard import headline, read_scores
 from sparsesurg.pipeline.staging import publish, stage
+from sparsesurg.pipeline.wording import TIMED
 
 RECORD = "run.json"
 FORMAT = 1  # of that file
@@ -121,11 +123,13 @@ def summary(out: Path) -> str:
     if record["status"] != "finished":
         return f"{title}: {record['status']}. {record['note']}"
     lines = [f"{title}, {record['seconds']:.0f} s. {record['note']}".strip()]
+    lines += record.get("remarks", [])
     if (out / "metrics.json").is_file():
-        for task, methods in json.loads((out / "metrics.json").read_text("utf-8")).items():
-            for metric in dict.fromkeys(name for own in methods.values() for name in own):
-                scores = (f"{m} {s[metric]:.3f}" for m, s in methods.items() if metric in s)
-                lines.append(f"  {task + ' ' + metric:<26}{'   '.join(scores)}")
+        rows = headline(read_scores(out))
+        for (task, metric, timing), own in rows.groupby(["task", "metric", "timing"], sort=False):
+            name = f"{task} {metric} ({timing})" if task in TIMED and timing else f"{task} {metric}"
+            scores = "   ".join(f"{row.method} {row.value:.3f}" for row in own.itertuples())
+            lines.append(f"  {name:<33}{scores}")
     return "\n".join(lines)
 
 

@@ -28,6 +28,8 @@ from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import GIVEN, Settings
 from sparsesurg.pipeline.staging import publish, stage
 from sparsesurg.study.check import checked_study
+from sparsesurg.study.remarks import remarks
+from sparsesurg.study.sampling import timeline_rate
 from sparsesurg.study.state import state_folder, study_name
 
 LIBRARIES = ("sparsesurg", "torch", "torchvision", "timm", "transformers", "av", "numpy")
@@ -41,6 +43,9 @@ class Run:
         self._started = self._lapped = time.perf_counter()
         self.steps: dict[str, float] = {}
         self.study, self.inventory = checked_study(self.settings.study)
+        self.remarks = remarks(self.study)
+        for remark in self.remarks:
+            print(remark)
         self.name = study_name(self.study)
         if self.study.root == Path(defaults.STUDY).resolve() and GIVEN not in os.environ:
             self._size_for_the_phantom()
@@ -64,6 +69,13 @@ class Run:
     def state(self) -> Path:
         """The folder of people's decisions about this study."""
         return state_folder(self.study, self.settings.state)
+
+    def timeline_rate(self) -> float:
+        """`sample_rate`, estimated from the study if it is `auto`."""
+        rate = self.settings.sample_rate
+        return self.settings.resolve(
+            "sample_rate", timeline_rate(self.study) if rate == "auto" else rate
+        )
 
     def lap(self, step: str) -> None:
         """Count the time since the last lap towards this step."""
@@ -110,6 +122,7 @@ class Run:
             "notebook": self.notebook,
             "status": status,
             "note": note,
+            "remarks": self.remarks,
             "data": self.data,
             "settings": self.settings.used(),
             "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},

@@ -38,6 +38,10 @@ class SavedModel:
     def __contains__(self, name: str) -> bool:
         return any(key.startswith(f"{name}/") for key in self.tensors)
 
+    def holds_a(self, name: str, kind: type) -> bool:
+        """Whether a method was saved under this name from this class."""
+        return self.methods.get(name, {}).get("class") == kind.__name__
+
     def fill(self, name: str, network: N) -> N:
         """The network, with its saved weights."""
         if name not in self:
@@ -54,10 +58,9 @@ class SavedModel:
 
     def method(self, name: str, *classes: type[M]) -> M:
         """One of our methods, as whichever of these classes it was saved from."""
-        stored = self.methods.get(name, {})
         for kind in classes:
-            if kind.__name__ == stored.get("class"):
-                config: Any = TypeAdapter(kind.Config).validate_python(stored["config"])
+            if self.holds_a(name, kind):
+                config: Any = TypeAdapter(kind.Config).validate_python(self.methods[name]["config"])
                 return self.fill(name, kind(config)).eval()
         raise InputError(f"{self.source} has no '{name}'. Train it with `methods=ours` or `both`.")
 
