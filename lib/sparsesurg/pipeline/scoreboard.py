@@ -42,10 +42,10 @@ def headline(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_patients(main: pd.DataFrame, per_video: pd.DataFrame) -> pd.DataFrame:
-    """Add how many `patients` each method was scored on (0 if unknown). Few have no interval."""
-    counts = per_video.groupby(["task", "method"]).patient.nunique()
-    pairs = zip(main.task, main.method, strict=True)
-    main = main.assign(patients=[counts.get(pair, 0) for pair in pairs])
+    """Add how many `patients` each score is of (0 if unknown). Few have no interval."""
+    counts = per_video.groupby(["task", "method", "metric"]).patient.nunique()
+    names = zip(main.task, main.method, main.metric, strict=True)
+    main = main.assign(patients=[counts.get(name, 0) for name in names])
     return without_narrow_intervals(main, main.patients)
 
 

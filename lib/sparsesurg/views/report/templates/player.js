@@ -158,7 +158,8 @@ function setUpVideo() {
   byId("speed").onchange();
   const follow = (_, { mediaTime }) => {
     if (!video.paused && !video.seeking) {
-      position = Math.min(Math.round(mediaTime * data.rate), last);
+      // Firefox gives the time that was sought, and the others that at which the picture starts.
+      position = Math.min(Math.floor(mediaTime * data.rate + 0.01), last);
       show();
     }
     video.requestVideoFrameCallback(follow);
