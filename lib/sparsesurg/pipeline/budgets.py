@@ -50,7 +50,7 @@ class Budgets:
 
     def table(self) -> pd.DataFrame:
         """Every row."""
-        return pd.DataFrame(list(self.rows.values()), columns=COLUMNS).round(4)
+        return pd.DataFrame(list(self.rows.values()), columns=COLUMNS).round(6)
 
     def overview(self) -> pd.DataFrame | None:
         """A row for each budget, and a column for each method."""

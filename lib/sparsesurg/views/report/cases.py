@@ -156,6 +156,8 @@ def _ribbons(run: Outputs, video: Video) -> Iterator[Ribbon]:
             source = DISCOVERED
         elif run.record.get("settings", {}).get("live"):
             source = TIMELINES["phase_live"][1]
+        if path.parent.name == "paper" and not run.discovers:
+            source += " by the paper's method"
         confidence = pd.Series(rows.confidence.to_numpy(), video.time_of(frames))
         yield Ribbon(kind, source, segments, path, run, confidence)
 

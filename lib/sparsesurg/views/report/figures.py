@@ -42,7 +42,7 @@ def save_bars(stem: Path, bars: Bars) -> None:
             bar.set(hatch="////", edgecolor=bar.get_facecolor(), facecolor="white")
     axes.hlines(rows.position, rows.low, rows.high, INK, linewidth=1)
     for end, position, value in zip(bars.ends, rows.position, rows.value, strict=True):
-        axes.text(end, position, f" {value:.3f}", va="center")
+        axes.text(end + bars.reach / 100, position, f"{value:.3f}", va="center")
     for position, words in bars.headings.items():
         axes.text(0, position, words, va="center", weight="bold")
     axes.set_yticks(rows.position, rows.label)

@@ -1,10 +1,12 @@
 """What a case's player shows: its frames, overlays, and the places worth stopping at."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from plotly.colors import qualitative
 
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.timelines import segments
@@ -171,14 +173,17 @@ def _stretches(flags: np.ndarray) -> list[Stretch]:
 
 
 def _mask_legend(study: Study, ids: set[int]) -> dict[int, dict[str, Any]]:
-    """The tools have the colours that they have in the notebooks, and the tissue those after."""
+    """The tools have the colours that they have in the notebooks, and tissue has pale ones."""
     names, tools = mask_classes(study), mask_tools(study)
-    order = list(dict.fromkeys([*tools, *(label for label in names if label), *sorted(ids)]))
+    tissues = [label for label in names if label and label not in tools]
+    others = list(dict.fromkeys([*tools, *sorted(ids - set(tissues))]))
+    colours = {label: colour(index) for index, label in enumerate(others)}
+    colours |= dict(zip(tissues, cycle(qualitative.Set3)))
     return {
         label: {
             "name": names.get(label, f"class {label}"),
-            "colour": colour(order.index(label)),
-            "tissue": label in names and label not in tools,
+            "colour": colours[label],
+            "tissue": label in tissues,
         }
         for label in ids
     }

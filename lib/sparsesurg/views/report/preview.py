@@ -20,9 +20,9 @@ from sparsesurg.views.gate import pictures
 RATE = 10  # pictures a second in the file; the page sets the speed
 AREA = 480 * 270  # pixels, at most
 # H.264 in 4:2:0 is what every browser plays. Without B-frames the file's times need no edit list,
-# which browsers read differently. The ceiling is 4 kB a picture.
-ENCODING = {"preset": "veryfast", "crf": "27", "profile": "main", "bf": "0", "g": "30"}
-ENCODING |= {"maxrate": "320k", "bufsize": "1280k"}
+# which browsers read differently. The ceiling is 3 kB a picture.
+ENCODING = {"preset": "veryfast", "crf": "28", "profile": "main", "bf": "0", "g": "30"}
+ENCODING |= {"maxrate": "240k", "bufsize": "960k"}
 BT601 = 6  # the colour matrix of the conversion, which a browser would otherwise guess
 
 

@@ -128,4 +128,5 @@ def ticks(start: float, end: float) -> list[tuple[float, str]]:
     """Up to ten round times: how far along each is, in per cent, and its clock."""
     step = next((step for step in TICKS if (end - start) / step < 10), TICKS[-1])
     times = (step * n for n in range(int(-(-start // step)), int(end // step) + 1))
-    return [(100 * (t - start) / (end - start), wording.clock(t)) for t in times]
+    places = ((100 * (t - start) / (end - start), wording.clock(t)) for t in times)
+    return [(place, words) for place, words in places if place < 96]  # or it would be cut off

@@ -36,16 +36,19 @@ function drawMasks(pen, at) {
   for (const [id, polygons] of Object.entries(layer()?.shapes[at] ?? {})) {
     const { colour, tissue } = data.classes[id];
     trace(pen, polygons);
-    Object.assign(pen, { fillStyle: colour, strokeStyle: colour, globalAlpha: tissue ? 0.2 : 0.55 });
+    Object.assign(pen, { fillStyle: colour, strokeStyle: colour, globalAlpha: tissue ? 0.25 : 0.55 });
     pen.fill("evenodd");
     pen.globalAlpha = 1;
     pen.stroke();
   }
-  pen.strokeStyle = "white";
-  for (const polygons of Object.values((on("truth") && data.annotated[at]) || {})) {
+  for (const [id, polygons] of Object.entries((on("truth") && data.annotated[at]) || {})) {
+    const { colour, tissue } = data.classes[id];
     trace(pen, polygons);
+    pen.setLineDash(tissue ? [pen.lineWidth, 3 * pen.lineWidth] : []);
+    pen.strokeStyle = tissue ? colour : "white";
     pen.stroke();
   }
+  pen.setLineDash([]);
 }
 
 function drawTracks(pen, at) {
