@@ -50,7 +50,8 @@ def main(options: Namespace) -> None:
     if options.against:
         pair = {submission.name: results[submission.name] for submission in submissions}
         files["differences.csv"] = differences = compare(pair, SHOWN)
-        by_patient = {m: patient_differences(*pair.values(), m) for m in differences.metric}
+        first, second = pair.values()
+        by_patient = {m: patient_differences(first, second, m) for m in differences.metric}
         files["per_patient_differences.csv"] = pd.DataFrame(by_patient).round(6).reset_index()
         tables.append(difference_table(differences, list(pair)))
     out = claim("score", vars(options))

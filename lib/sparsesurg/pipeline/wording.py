@@ -5,13 +5,14 @@ TASKS = {
     "phase_live": "Phases",
     "phase_fill": "Phases filled in between clicks",
     "step": "Steps",
+    "step_live": "Steps",
     "anticipation": "Time until each phase or step",
     "mask": "Masks",
     "mask_fill": "Masks filled in between key frames",
     "instrument": "Instrument detection",
     "action": "Action detection",
 }
-TIMED = ("phase", "phase_live", "step", "anticipation")  # which may be live or offline
+TIMED = ("phase", "phase_live", "step", "step_live", "anticipation")  # which may be live or offline
 METRICS = {
     "accuracy": "accuracy",
     "click_accuracy": "accuracy at held-out clicks",
@@ -55,6 +56,9 @@ METHODS = {
     "control": "the same masks from the start",
     "plain_transport": "plain optimal transport",
     "warp": "optical flow alone",
+    "sam2": "SAM 2",
+    "linear": "linear probe",
+    "linear_ahead": "linear probe that sees 7 s ahead",
     "fpn": "segmenter alone",
 }
 

@@ -22,6 +22,7 @@ TIMELINES = {  # for each task in predictions/, what it holds and how that came 
     "phase": ("phase", "predicted"),
     "phase_live": ("phase", "predicted live"),
     "step": ("step", "predicted"),
+    "step_live": ("step", "predicted live"),
 }
 MASKS = {"mask_fill": "filled in from key frames", "mask": "predicted"}
 ANNOTATED, DISCOVERED = "annotated", "discovered"
@@ -155,7 +156,7 @@ def _ribbons(run: Outputs, video: Video) -> Iterator[Ribbon]:
                 segments = read_result(named, "start", "end", kind).rename(columns={kind: "label"})
             source = DISCOVERED
         elif run.record.get("settings", {}).get("live"):
-            source = TIMELINES["phase_live"][1]
+            source += " live"
         if path.parent.name == "paper" and not run.discovers:
             source += " by the paper's method"
         confidence = pd.Series(rows.confidence.to_numpy(), video.time_of(frames))

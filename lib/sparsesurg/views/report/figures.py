@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -16,7 +17,7 @@ from sparsesurg.views.report.durations import Durations
 
 FORMATS = ("svg", "pdf", "png")
 INK = "#222222"
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.parse_math": False,  # a name may hold dollar signs
