@@ -38,10 +38,10 @@ SCORED = {
 }
 
 
-def run_cells(name, shared, **settings):
+def run_cells(name, shared, until="", **settings):
     """The notebook's variables, once it has finished, stopped or been skipped."""
     given = {k: v for k, v in shared.items() if k in declared(name)} | TINY.get(name, {}) | settings
-    return cells.run_cells(name, given)
+    return cells.run_cells(name, given, until)
 
 
 def read_run(out):

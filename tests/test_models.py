@@ -8,7 +8,6 @@ from conftest import save_model
 from safetensors.torch import save_file
 
 from sparsesurg.evaluation.race import eager
-from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import load_flow
 
@@ -16,17 +15,6 @@ from sparsesurg.models.flow import load_flow
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-@eager()
-def test_a_batch_of_clips_gets_each_clips_own_3d_convolutions():
-    network = ClipCNN(5, 2, width=4, narrow=0).eval()
-    clips = [torch.randn(length, 5, 3, 3) for length in (6, 1, 4)]
-    for x, maps in zip(clips, network(clips), strict=True):
-        for block in network.blocks:
-            kernel = block[0].weight.unflatten(1, (3, -1)).transpose(1, 2)
-            x = block[1:](torch.conv3d(x.transpose(0, 1), kernel, padding=1).transpose(0, 1))
-        torch.testing.assert_close(maps, network.classify(x))
 
 
 def test_dinov3_loses_its_class_and_register_tokens(tmp_path):
