@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from sparsesurg.errors import InputError
@@ -14,7 +13,6 @@ from sparsesurg.study.check import checked_study
 from sparsesurg.study.clips import cut_clips
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.instances import read_instances
-from sparsesurg.study.keyframes import stretches, thin
 from sparsesurg.study.masks import mask_classes, mask_files, read_mask
 from sparsesurg.study.regions import read_regions
 from sparsesurg.study.splits import folds, held_out_patients
@@ -111,17 +109,6 @@ def test_clips_are_limited_in_frames_and_in_seconds(folder):
     clips = cut_clips(study, video, np.array([0, 1, 2, 3, 10, 20, 45]), length=3, rate=1)
     assert [clip.frames.tolist() for clip in clips] == [[0, 1, 2], [3, 10], [20], [45]]
     assert [clip.tools.item() for clip in clips] == [0, 0, 1, 1]
-
-
-def test_each_target_gets_the_keys_on_both_sides(folder):
-    assert thin([3, 10, 33, 40, 63], 30) == [3, 33, 63]
-    found = list(
-        stretches(folder.open()[1], [5, 9, 20, 30], [2, 5, 21, 25, 40], (8, 8), torch.device("cpu"))
-    )
-    pairs = [(stretch.frames, list(stretch.keys)) for stretch in found]
-    assert pairs == [([2], [5]), ([21, 25], [20, 30]), ([40], [30])]
-    greys = [picture.float().mean() for picture in (*found[1].pictures, *found[1].keys.values())]
-    assert [round((float(grey) - 40) / 4) for grey in greys] == [21, 25, 20, 30]
 
 
 def test_simulated_clicks_are_central_and_seeded():

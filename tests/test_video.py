@@ -129,6 +129,18 @@ def test_a_file_cut_without_encoding_gives_what_a_player_shows(tmp_path, suffix,
         assert numbers(video.read([frame])) == [shown[frame]]
 
 
+def test_frames_before_an_edit_lists_start_are_left_out(tmp_path):
+    whole = encoded(tmp_path / "whole.mp4", options={"crf": "5"}).path
+    with av.open(str(whole)) as source, av.open(str(tmp_path / "v.mp4"), "w") as cut:
+        stream = cut.add_stream_from_template(source.streams.video[0])
+        early = int(Fraction(7, 25) / source.streams.video[0].time_base)
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream, packet.pts, packet.dts = stream, packet.pts - early, packet.dts - early
+            cut.mux(packet)
+    video = Video("v", tmp_path / "v.mp4", "p")
+    assert numbers(video.read(video.frames)) == list(range(7, 50))
+
+
 def test_frames_that_a_recorder_dropped_keep_their_time(tmp_path):
     video = encoded(tmp_path / "v.avi", codec="mpeg4", stamps=[*range(10), *range(10, 50, 2)])
     assert video.times[[9, 11, -1]] == pytest.approx([0.36, 0.48, 1.92])
@@ -143,7 +155,7 @@ def test_streams_that_were_joined_run_on(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "codec"), [(".mkv", "mpeg4"), (".avi", "mpeg4"), (".flv", "flv")]
+    ("suffix", "codec"), [(".mkv", "mpeg4"), (".avi", "mpeg4"), (".flv", "flv"), (".wmv", "wmv2")]
 )
 def test_a_half_copied_file_is_refused(tmp_path, suffix, codec):
     path = encoded(tmp_path / f"v{suffix}", 500, codec).path

@@ -1,6 +1,7 @@
 """One video file: when its frames are shown, and their pictures."""
 
 import os
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, count, islice
@@ -23,7 +24,8 @@ JOINABLE = ("mpegts", "mpeg")  # streams that are joined end to end, each with i
 OPEN_ENDED = ("matroska", "flv", "asf")  # whose header gives one length for all their streams
 CLOCK_JUMP = 3600  # seconds forwards that mean another clock, not a pause
 COVER = av.stream.Disposition.attached_pic
-COLUMNS, KEY = ("timestamp", "flags"), 1  # of FFmpeg's index; a higher flag cuts the frame
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+COLUMNS, KEY = ("timestamp", "flags"), 1  # of FFmpeg's index; any other flag cuts the frame
 
 
 class Container:
@@ -149,6 +151,8 @@ class Container:
     def _check_whole(self, promised: float, kind: str) -> None:
         """Refuse a file that holds over a second less than its header promises."""
         held = self.duration
+        if kind == "asf":  # whose length FFmpeg drops if the file is short
+            promised = _asf_length(self.path)
         if held < promised - 1 and kind.startswith(OPEN_ENDED):
             with self._open() as (container, _):  # its sound may go on for longer
                 ends = (
@@ -184,7 +188,8 @@ class Container:
 def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
     """The packets. Where the clock of a joined stream restarts, it is made to run on."""
     if container.format.name not in JOINABLE:
-        yield from container.demux(stream)
+        ends_cleanly = not container.format.name.startswith("mov")  # else a crash may cut a packet
+        yield from (p for p in container.demux(stream) if ends_cleanly or not p.is_corrupt)
         return
     second = round(1 / (stream.time_base or 1))
     step = round(second / (stream.guessed_rate or 25))
@@ -226,7 +231,8 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> np.ndarray:
         stamps, flags = (np.fromiter(map(attrgetter(name), index), int) for name in COLUMNS)
         step, shown = stamps[1] - stamps[0], np.sort(np.array(first, float)[:, 0])[:16]
         even = (np.diff(stamps) == step).all() and (np.diff(shown) == step).all()
-        if even and flags.max() == KEY and first[0][0] == shown[0]:
+        uncut = flags.min() >= 0 and flags.max() == KEY and first[0][0] == shown[0]
+        if even and uncut:
             return np.stack([stamps - stamps[0] + shown[0], stamps, flags, 0 * flags], 1)
     return np.array([*first, *rows], float).reshape(-1, 4)
 
@@ -239,3 +245,13 @@ def _promised(container: InputContainer, stream: av.VideoStream, packets: np.nda
     if kind == "avi" and len(packets) and (stream.frames - packets[-1, 1]) * unit > 1:
         return stream.frames * unit
     return (container.duration or 0) / av.time_base if kind.startswith(OPEN_ENDED) else 0
+
+
+def _asf_length(path: Path) -> float:
+    """The seconds in a Windows Media file's header, or 0."""
+    with path.open("rb") as file:
+        header = file.read(2**16)
+    if (start := header.find(ASF_PROPERTIES)) < 0:
+        return 0
+    ticks, _, preroll, flags = struct.unpack_from("<3QI", header.ljust(2**16 + 92), start + 64)
+    return 0 if flags & 1 else ticks / 1e7 - preroll / 1e3  # a live broadcast has no length
