@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sparsesurg.captioning.window import Window
 from sparsesurg.models.text import Clip
-from sparsesurg.models.weights import fetching
+from sparsesurg.models.weights import fetching, transformers_model
 from sparsesurg.study.border import resize
 
 QUESTION = "This is a {procedure}. In one sentence: which instruments are visible, doing what?"
@@ -34,7 +34,7 @@ class OnePictureEach:
     def __init__(self, name: str, identity: str, device: torch.device) -> None:
         self.name, self.identity, self.device = name, identity, device
 
-    def looks(self, length: int) -> int:
+    def picture_count(self, length: int) -> int:
         """Twelve segments, unless that would make them shorter than ten seconds."""
         return int(np.clip(length // 10, 1, 12))
 
@@ -46,8 +46,8 @@ class Generator(OnePictureEach):
     def _parts(self) -> tuple[Any, Any]:
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
+        model = transformers_model(AutoModelForImageTextToText, self.name, "caption_model")
         with fetching(self.name, "caption_model"):
-            model = AutoModelForImageTextToText.from_pretrained(self.name, dtype=torch.float32)
             return AutoProcessor.from_pretrained(self.name), model.to(self.device).eval()
 
     def __call__(self, window: Window) -> str:
@@ -77,6 +77,6 @@ class PhrasePicker(OnePictureEach):
 
     def __call__(self, window: Window) -> str:
         clip, phrases = self._parts
-        seen = clip.see(list(window.pictures.values()))
-        picks = [(seen @ slot.T).argmax(1).tolist() for slot in phrases]
+        embeddings = clip.embed_pictures(list(window.pictures.values()))
+        picks = [(embeddings @ slot.T).argmax(1).tolist() for slot in phrases]
         return window.reply([f"{SLOTS[0][a]}, {SLOTS[1][b]}" for a, b in zip(*picks, strict=True)])

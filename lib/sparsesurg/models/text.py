@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from sparsesurg.models.weights import fetching, local_folder
+from sparsesurg.models.weights import fetching, local_folder, transformers_model, weights_file
 
 CLIP = "timm/vit_base_patch32_clip_224.openai"
 BATCH = 64
@@ -25,6 +25,8 @@ class Clip:
         with fetching(name, setting):
             model, self.prepare = open_clip.create_model_from_pretrained(source)
             self.tokenise = open_clip.get_tokenizer(source)
+            if folder:  # open_clip chose a file of its own there
+                open_clip.load_checkpoint(model, str(weights_file(name)), weights_only=True)
         self.model, self.device = model.to(device).eval(), device
 
     @torch.no_grad()
@@ -34,7 +36,7 @@ class Clip:
         return torch.cat([self.model.encode_text(batch, normalize=True) for batch in batches])
 
     @torch.no_grad()
-    def see(self, pictures: Sequence[np.ndarray]) -> Tensor:
+    def embed_pictures(self, pictures: Sequence[np.ndarray]) -> Tensor:
         """(N, D) unit vectors for pictures, in the same space."""
         batch = torch.stack([self.prepare(Image.fromarray(picture)) for picture in pictures])
         return self.model.encode_image(batch.to(self.device), normalize=True)
@@ -48,7 +50,7 @@ class MeanTokens:
 
         with fetching(name, "second_text_encoder"):
             self.tokenise = AutoTokenizer.from_pretrained(name)
-            self.model = AutoModel.from_pretrained(name, dtype=torch.float32).to(device).eval()
+        self.model = transformers_model(AutoModel, name, "second_text_encoder").to(device).eval()
 
     @torch.no_grad()
     def __call__(self, sentences: Sequence[str]) -> Tensor:
