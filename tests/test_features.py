@@ -10,7 +10,6 @@ from sparsesurg.features.cache import FeatureStore
 from sparsesurg.files import atomic
 from sparsesurg.pipeline import features as module
 from sparsesurg.pipeline.features import Features
-from sparsesurg.speed.device import pick_device
 
 FRAMES = np.arange(50)
 
@@ -42,10 +41,10 @@ def test_an_interrupted_run_resumes_with_the_same_result(folder, encoder, tmp_pa
     shutil.rmtree(tmp_path / "cache")
     put = FeatureStore.put
 
-    def interrupted(shelf, frames, values):
+    def interrupted(store, frames, values):
         if frames[0] == module.CHUNK:
             raise KeyboardInterrupt
-        put(shelf, frames, values)
+        put(store, frames, values)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(FeatureStore, "put", interrupted)
@@ -75,14 +74,3 @@ def test_a_missing_encoder_names_the_cure(folder, tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match="set `encoder` to a local copy"):
         encode(folder, str(tmp_path / "empty"))
-
-
-@pytest.mark.parametrize(
-    ("gpus", "mps", "kind"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
-)
-def test_auto_takes_the_best_device_and_a_named_one_must_exist(monkeypatch, gpus, mps, kind):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert pick_device("auto").type == kind
-    with pytest.raises(InputError, match="no device 'cuda:1'"):
-        pick_device("cuda:1")

@@ -10,12 +10,19 @@ from torch import Tensor, nn
 
 from sparsesurg.speed.gpu import EAGER
 
+AMPERE = 8  # the first CUDA compute capability with bfloat16
+
 
 def has_bfloat16(device: torch.device) -> bool:
     """Emulated, it would be slower than float32."""
     if device.type == "cpu":
         return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= AMPERE
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    """The type in which networks compute on a device."""
+    return torch.bfloat16 if not os.environ.get(EAGER) and has_bfloat16(device) else torch.float32
 
 
 def mixed(forward: Callable) -> Callable:
@@ -24,11 +31,13 @@ def mixed(forward: Callable) -> Callable:
     @wraps(forward)
     def method(network: nn.Module, *inputs: Any) -> Any:
         device = next(network.parameters()).device
-        if os.environ.get(EAGER) or not has_bfloat16(device):
+        if compute_dtype(device) == torch.float32:
             return forward(network, *inputs)
         # A cached cast of a weight would outlive a CUDA graph's capture.
         with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
-            found = forward(network, *inputs)
-        return found.float() if isinstance(found, Tensor) else type(found)(x.float() for x in found)
+            outputs = forward(network, *inputs)
+        if isinstance(outputs, Tensor):
+            return outputs.float()
+        return type(outputs)(output.float() for output in outputs)
 
     return method
