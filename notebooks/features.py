@@ -9,8 +9,9 @@
 # %% [markdown]
 # # Features
 #
-# **What does a frozen image encoder see in these videos?** The four papers all start from a
-# pretrained encoder, so it runs once, here, and they read its output from a cache.
+# **What does a frozen image encoder see in these videos, and which frames may be shown?** The four
+# papers all start from a pretrained encoder, so it runs once, here, and they read its output from a
+# cache.
 #
 # Expect 10 to 40 frames a second on two CPU cores. An interrupted run resumes where it stopped.
 
@@ -26,14 +27,15 @@ from sparsesurg.speed.device import pick_device
 from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.sampling import working_frames
 from sparsesurg.views.charts import heat
+from sparsesurg.views.gate import write_withheld
 from sparsesurg.views.pictures import examples, gallery
 from sparsesurg.views.theme import show
 
 # %% tags=["parameters"]
 study: str = defaults.STUDY
 out: str = defaults.scratch("features")
-device: str = "auto"  # CUDA, else MPS, else the CPU
-encoder: str = defaults.ENCODER  # a timm hub name, or a local model.safetensors
+device: str = "auto"  # CUDA where it works, else the CPU
+encoder: str = defaults.ENCODER  # a timm name, or a local weights file beside its config.json
 image_size: Count = defaults.IMAGE_SIZE  # pixels a side
 sample_rate: Positive = defaults.SAMPLE_RATE  # frames a second; every image of an image folder
 
@@ -44,7 +46,8 @@ sample_rate: Positive = defaults.SAMPLE_RATE  # frames a second; every image of 
 
 # %%
 run = Run("features", globals())
-run.device = pick_device(device)
+settings = run.settings
+run.device = pick_device(settings.device)
 run.inventory.head(20)
 
 # %% [markdown]
@@ -62,11 +65,34 @@ run.inventory.head(20)
 # costs nothing.
 
 # %%
-store = Features(run.study, encoder, image_size, run.device)
-wanted = {video: working_frames(run.study, video, sample_rate) for video in run.study.videos}
+store = Features(run.study, settings.encoder, settings.image_size, run.device)
+wanted = {
+    video: working_frames(run.study, video, settings.sample_rate) for video in run.study.videos
+}
 encoded = store.prepare(wanted, *store.kinds)
 store.export(run.out)
 run.lap("encode")
+
+# %% [markdown]
+# ## What may be shown
+#
+# Operations leave the body, and the camera then sees the theatre and its people. One frame a second
+# is checked for three signs of that, none of which needs a label:
+#
+# - **colour**: little of the picture is red, pink, brown or yellow;
+# - **content**: CLIP finds it closer to phrases such as "an operating room" than to "the bowel";
+# - **novelty**: its CLIP embedding is far from what is typical of its recording.
+#
+# Each sign withholds two seconds on either side from every figure, film, export and request, and
+# the study's own labels add to that. `OUT/withheld` lists the frames. Models still learn from them.
+# This lowers the risk, but it is not certified de-identification (`docs/privacy.md`).
+
+# %%
+withheld = sum(
+    write_withheld(run.out / "withheld", run.study, video, frames)
+    for video, frames in wanted.items()
+)
+run.lap("withhold")
 
 # %% [markdown]
 # ## What the encoder sees
@@ -75,18 +101,18 @@ run.lap("encode")
 # Things that the encoder tells apart get different colours, though it never saw a label.
 
 # %%
-video = max(wanted, key=lambda video: len(wanted[video]))
+video, side = max(wanted, key=lambda video: len(wanted[video])), settings.image_size
 pictures = examples(run.study, video, wanted[video], 5)
 rows = {
     "frame": list(pictures.values()),
-    "crop": [find_crop(video).cut(picture, image_size) for picture in pictures.values()],
+    "crop": [find_crop(video).cut(picture, side) for picture in pictures.values()],
 }
 if pictures and "patches" in store.kinds:
     patches = store.patches(video, np.array(list(pictures))).movedim(1, -1).cpu()  # (N, h, w, D)
     components = patches @ torch.pca_lowrank(patches.flatten(0, 2), 3)[2]
     components -= components.mean((0, 1, 2))
     colours = (255 * (1.5 * components / components.std()).sigmoid()).byte().numpy()
-    rows["patches"] = [resize(grid, image_size, image_size) for grid in colours]
+    rows["patches"] = [resize(grid, side, side) for grid in colours]
 show(gallery(f"{video.name} in {run.data}", rows, [f"frame {n}" for n in pictures]))
 
 # %% [markdown]
@@ -94,18 +120,21 @@ show(gallery(f"{video.name} in {run.data}", rows, [f"frame {n}" for n in picture
 # phase notebooks look for those blocks.
 
 # %%
-some = wanted[video][:: 1 + len(wanted[video]) // 200]
-vectors = store.frames(video, some).cpu()
+spread = wanted[video][:: 1 + len(wanted[video]) // 200]
+vectors = store.frames(video, spread).cpu()
 vectors = torch.nn.functional.normalize(vectors - vectors.mean(0))
-likeness = {video.name: vectors @ vectors.T}
-figure = heat("Cosine similarity of frames", likeness, "time (minutes)", "time (minutes)")
-show(figure.update_traces(x=video.time_of(some) / 60, y=video.time_of(some) / 60))
+similarity = {video.name: vectors @ vectors.T}
+figure = heat("Cosine similarity of frames", similarity, "time (minutes)", "time (minutes)")
+show(figure.update_traces(x=video.time_of(spread) / 60, y=video.time_of(spread) / 60))
 
 # %% [markdown]
 # ## The answer
 
 # %%
 total = sum(map(len, wanted.values()))
-answer = f"{total} frames of {len(wanted)} videos are ready; {total - encoded} were in the cache."
+answer = (
+    f"{total} frames of {len(wanted)} videos are ready; {total - encoded} were in the cache. "
+    f"{withheld} are withheld from view."
+)
 run.record("finished", answer)
 print(answer)

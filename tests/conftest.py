@@ -15,7 +15,19 @@ def private_cache(tmp_path_factory):
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("SPARSESURG_BATCH", "1")
+        patch.setenv("SPARSESURG_CLIP", "no/network")  # even on a machine that has downloaded it
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_detector():
+    """Without CLIP the gate would withhold every frame. Gives what test_gate.py puts back."""
+    from sparsesurg.features import out_of_body
+
+    with pytest.MonkeyPatch.context() as patch:
+        screens = out_of_body._screens
+        patch.setattr(out_of_body, "_screens", lambda *_: False)
+        yield screens
 
 
 def save_model(folder, architecture, **arguments):
@@ -74,6 +86,8 @@ def phantom(tmp_path_factory):
 
     root = tmp_path_factory.mktemp("rendered") / "phantom"
     render_study(root, operations=4, pace=0.05)
+    with (root / "study.yaml").open("a") as file:  # for runs in other processes
+        file.write("detect_out_of_body: false\n")
     return root
 
 

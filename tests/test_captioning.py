@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
@@ -152,15 +153,33 @@ def test_a_busy_server_is_given_the_time_it_asks_for(server, caption, busy):
     assert (len(caption()[0]), server.waits) == (6, [33])
 
 
+DAILY = [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}, {"retryDelay": "20s"}]
+
+
 @pytest.mark.parametrize(
-    "refusal", [(401, {}, {"error": "bad key secret-o"}), (429, {}, {"code": "insufficient_quota"})]
+    ("refusal", "cure"),
+    [
+        ((401, {}, {"error": "bad key secret-o"}), "Check OPENAI_API_KEY"),
+        ((429, {}, {"code": "insufficient_quota"}), "quota of OPENAI_API_KEY is spent"),
+        ((429, {}, {"error": {"message": "x" * 400, "details": DAILY}}), "is spent"),
+    ],
 )
-def test_a_refusal_stops_the_run_without_retries_or_the_key(server, caption, refusal):
+def test_a_refusal_stops_the_run_without_retries_or_the_key(server, caption, refusal, cure):
     server.answer = lambda _: refusal
-    with pytest.raises(InputError, match="Check OPENAI_API_KEY") as error:
+    with pytest.raises(InputError, match=cure) as error:
         caption()
     assert "secret" not in str(error.value)
     assert server.waits == []
+
+
+def test_failures_in_a_row_stop_the_run_but_scattered_ones_never_do(folder, server, caption):
+    write_video(folder.root / "videos/a.mp4", 301.0 * np.arange(30))  # window n has second n
+    server.answer = lambda _: (400, {}, {})
+    with pytest.raises(InputError, match="5 windows in a row failed, up to a, 1200–1500 s"):
+        caption()
+    assert len(server.seen) < 12
+    server.answer = lambda body: (200, {}, "No." if re.search(r'[05] s:"', body) else GOOD)
+    assert [len(caption()[1]), len(caption()[1])] == [6, 6]
 
 
 def test_frames_out_of_the_body_are_not_sent(folder, server, caption):

@@ -124,7 +124,7 @@ class Person(Oracle):
         if chosen := self._next_clips(models.fold.clips, select):
             masks = (mask for clip in chosen for mask in _suggested(task, models, paper, clip))
             frames = [(clip.video, clip.frames.tolist()) for clip in chosen]
-            current = open_round(self.state, number, frames, masks, task.legend)
+            current = open_round(run.study, self.state, number, frames, masks, task.legend)
             run.skip(instructions(run.study, self.state, current), "waiting")
 
     def summary(self, plans: dict[str, Plan]) -> str:

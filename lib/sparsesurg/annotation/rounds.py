@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -21,6 +21,7 @@ from sparsesurg.study.masks import mask_files, png
 from sparsesurg.study.runlength import to_brush
 from sparsesurg.study.tables import read_text
 from sparsesurg.study.video import Video
+from sparsesurg.views import gate
 
 FORMAT = 1
 MANIFEST = "round.json"
@@ -73,7 +74,7 @@ def read_rounds(study: Study, state: Path) -> list[Round]:
                 f"{path} doesn't fit the study in {study.root} ({error}). Restore the file or the "
                 "video; if the rounds are another study's, set `state` to a folder of this one's."
             ) from error
-    return sorted(rounds, key=lambda one: one.number)
+    return sorted(rounds, key=lambda stored: stored.number)
 
 
 def private_folder(state: Path) -> Path:
@@ -84,24 +85,28 @@ def private_folder(state: Path) -> Path:
 
 
 def open_round(
+    study: Study,
     state: Path,
     number: int,
     clips: Sequence[Asked],
     masks: Iterable[np.ndarray],
     tools: Mapping[int, str],
 ) -> Round:
-    """Export the clips' frames with their predicted masks, which come in the same order."""
+    """Export the clips' frames with their predicted masks, which come in the same order.
+
+    A frame that the gate withholds is not exported, but the editor still offers it.
+    """
     folder = private_folder(state) / f"round_{number:02}"
     draft = Round(number, folder.with_name(f".{uuid.uuid4().hex}.partial"), list(clips))
-    shown = [(video, frame) for video, frames in clips for frame in frames]
-    pictures = (picture for video, frames in clips for picture in video.read(frames))
     try:
         (draft.folder / "images").mkdir(parents=True)
         coco, tasks = Coco(tools.values()), []
-        for (video, frame), picture, mask in zip(shown, pictures, masks, strict=True):
+        for (video, frame, picture), mask in zip(_pictures(study, clips), masks, strict=True):
+            save(draft.predicted(video, frame), png(mask))
+            if picture is None:
+                continue
             name = image_name(video, frame)
             Image.fromarray(picture).save(draft.folder / "images" / name, quality=95)
-            save(draft.predicted(video, frame), png(mask))
             coco.add_outlines(name, mask.shape, outlines(mask, tools))
             tasks.append(_task(f"{folder.name}/images/{name}", mask, tools))
         save(draft.folder / "coco.json", coco.text())
@@ -123,14 +128,24 @@ def open_round(
 def instructions(study: Study, state: Path, current: Round) -> str:
     """What to do next, as Markdown."""
     total = sum(len(frames) for _, frames in current.clips)
+    editor = join(["sparsesurg", "annotate", str(study.root), "--set", f"state={state}"])
     places = join([str(study.root), "--state", str(state)])
     return (
         f"Round {current.number} waits for {len(current.waiting(study))} of its {total} frames. "
-        "Correct them in the `annotate` notebook. Or load the images and predictions in "
+        f"Correct them with `{editor}`, or in the `annotate` notebook with that `study` and "
+        "`state`. Or load the images and predictions in "
         f"`{current.folder}` into CVAT, Encord or Label Studio, and bring the export back with "
         f"`sparsesurg import coco EXPORT {places} --reviewed all` (or `cvat`, `encord`, "
         "`label-studio`). Then run this again, with `partial=true` to leave frames unreviewed."
     )
+
+
+def _pictures(
+    study: Study, clips: Sequence[Asked]
+) -> Iterator[tuple[Video, int, np.ndarray | None]]:
+    for video, frames in clips:
+        pictures = dict(gate.pictures(study, video, frames))
+        yield from ((video, frame, pictures.get(frame)) for frame in frames)
 
 
 def _task(path: str, mask: np.ndarray, tools: Mapping[int, str]) -> dict:

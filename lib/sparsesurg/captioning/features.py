@@ -1,6 +1,7 @@
 """Captions as one vector per frame."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 import torch
@@ -19,11 +20,11 @@ def text_features(
     device: torch.device,
 ) -> dict[Video, Tensor]:
     """(T, D) for each video: the named encoders side by side, and 0 where a frame has no text."""
-    sentences = sorted({"", *(caption.text for own in captions.values() for caption in own)})
+    sentences = sorted({"", *(caption.text for caption in chain(*captions.values()))})
     encoders = [kind(name, device) for kind, name in ((Clip, clip), (MeanTokens, second)) if name]
     table = torch.cat([encode(sentences) for encode in encoders], 1)
     table[0], rows = 0, {sentence: row for row, sentence in enumerate(sentences)}
     return {
-        video: table[[rows[text] for text in caption_at(own, times[video])]]
-        for video, own in captions.items()
+        video: table[[rows[text] for text in caption_at(captions[video], times[video])]]
+        for video in captions
     }

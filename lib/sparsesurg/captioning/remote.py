@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import requests
 
-from sparsesurg.captioning.window import NoReply, Window
+from sparsesurg.captioning.window import RESUME, NoReply, Window
 from sparsesurg.errors import InputError
 from sparsesurg.study.border import resize
 
@@ -19,6 +19,8 @@ MOST_BYTES = 19_000_000  # of a request; Gemini takes 20 MB inline, and OpenAI m
 ATTEMPTS = 6
 LONGEST_WAIT = 120.0  # seconds; a server that asks for more has run out of quota
 TRANSIENT = {408, 409, 429, 500, 502, 503, 504}
+# Gemini asks for a short wait even when the day's quota is gone.
+SPENT = re.compile(r'insufficient_quota|"quotaId": ?"[^"]*PerDay')
 
 
 class Server:
@@ -32,7 +34,7 @@ class Server:
         self.model, self.url, self.frames = model, (url or self.home).rstrip("/"), frames
         self.identity = f"{type(self).__name__} {self.url} {model}"
 
-    def looks(self, length: int) -> int:
+    def picture_count(self, length: int) -> int:
         """At most one picture a second."""
         return min(self.frames, length)
 
@@ -74,14 +76,15 @@ class Server:
             else:
                 if answer.status_code == 200:
                     return answer
-                said = answer.text.replace(key, "<key>") if key else answer.text
-                problem = (
-                    f"{self.url} answered {answer.status_code}: {' '.join(said.split())[:300]}"
+                words = " ".join(
+                    (answer.text.replace(key, "<key>") if key else answer.text).split()
                 )
+                problem = f"{self.url} answered {answer.status_code}: {words[:300]}"
                 wait = max(wait, _asked_wait(answer))
-                spent = "insufficient_quota" in said or wait > LONGEST_WAIT
-                if answer.status_code in (401, 403, 404) or "API_KEY_INVALID" in said or spent:
-                    cure = f"Check {self.variable}, its quota, caption_model and caption_url."
+                if SPENT.search(words) or wait > LONGEST_WAIT:
+                    raise InputError(f"{problem} The quota of {self.variable} is spent. {RESUME}")
+                if answer.status_code in (401, 403, 404) or "API_KEY_INVALID" in words:
+                    cure = f"Check {self.variable}, caption_model and caption_url."
                     raise InputError(f"{problem} {cure}")
                 if answer.status_code not in TRANSIENT:
                     break

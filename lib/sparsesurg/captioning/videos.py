@@ -1,8 +1,8 @@
 """Captions for whole videos: cut into windows, cached window by window, and merged."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +11,22 @@ import torch
 from sparsesurg import defaults
 from sparsesurg.captioning.local import QUESTION, SLOTS, Generator, PhrasePicker
 from sparsesurg.captioning.remote import Gemini, OpenAI
-from sparsesurg.captioning.window import PROMPT, Captioner, NoReply, Window, read_reply
+from sparsesurg.captioning.window import PROMPT, RESUME, Captioner, NoReply, Window, read_reply
 from sparsesurg.errors import InputError, suggestion
 from sparsesurg.features.cache import digest, model_key, video_key
 from sparsesurg.files import atomic
 from sparsesurg.models.text import CLIP
 from sparsesurg.progress import progress
+from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.captions import WINDOW, Caption, read_captions
 from sparsesurg.study.folder import Study
-from sparsesurg.study.labels import in_body
 from sparsesurg.study.video import Video
+from sparsesurg.views import gate
 
-VERSION = 1  # raise it when a window's pictures or a local captioner's replies change
+VERSION = 2  # raise it when a window's pictures or a local captioner's replies change
 AT_ONCE = 4  # requests to a server
+MOST_FAILURES = 5  # windows in a row, after which a run stops
 MODELS = {
     "clip": CLIP,
     "vlm": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
@@ -79,7 +81,7 @@ def caption_videos(
         video for video in videos if video not in study.labels["captions"] and not video.precomputed
     ]
     jobs = [job for video in bare for job in _plan(study, video, captioner)]
-    waiting = [job for job in jobs if not job.path.is_file()]
+    waiting = {position: job for position, job in enumerate(jobs) if not job.path.is_file()}
     failures = _ask_all(study, waiting, captioner) if waiting else []
     if jobs and len(failures) == len(jobs):
         raise InputError(f"No window could be captioned. {failures[0]}")
@@ -90,28 +92,34 @@ def caption_videos(
 
 def _plan(study: Study, video: Video, captioner: Captioner) -> Iterator[_Job]:
     seconds, content = int(video.times[-1]) + 1, video_key(video)
-    allowed = in_body(study, video, video.frames) if captioner.remote else video.frames
+    windows = {}
     for start in range(0, seconds, WINDOW):
         length = min(WINDOW, seconds - start)
-        moments = start + (np.arange(captioner.looks(length)) + 0.5) * length / captioner.looks(
-            length
-        )
+        count = captioner.picture_count(length)
+        moments = start + (np.arange(count) + 0.5) * length / count
         inside = video.frames[(video.times >= start) & (video.times < start + length)]
-        shown = inside[video.nearest(moments, inside)] if len(inside) else inside
-        if frames := np.intersect1d(shown, allowed).tolist():
+        windows[start, length] = inside[video.nearest(moments, inside)] if len(inside) else inside
+    allowed = np.concatenate(list(windows.values()))
+    if captioner.remote:
+        allowed = gate.allowed(study, video, allowed)
+    for (start, length), chosen in windows.items():
+        if frames := np.intersect1d(chosen, allowed).tolist():
             asked = (captioner.identity, PROMPT, study.procedure, start, length, frames, video.fps)
             path = defaults.cache() / "captions" / f"{digest(VERSION, content, asked)}.txt"
             yield _Job(video, start, length, frames, path)
 
 
-def _windows(study: Study, jobs: Sequence[_Job]) -> Iterator[Window]:
+def _windows(study: Study, jobs: Sequence[_Job], remote: bool) -> Iterator[Window]:
     """The jobs' windows, decoding each video once."""
     for video in dict.fromkeys(job.video for job in jobs):
-        own, crop = [job for job in jobs if job.video == video], find_crop(video)
-        pictures = video.read([frame for job in own for frame in job.frames])
-        for job in own:
-            seconds = video.time_of(np.array(job.frames)).astype(int) - job.start
-            scenes = {int(t): next(pictures)[crop.rows, crop.columns] for t in seconds}
+        video_jobs, crop = [job for job in jobs if job.video == video], find_crop(video)
+        frames = [frame for job in video_jobs for frame in job.frames]
+        pictures = gate.pictures(study, video, frames) if remote else gate.blanked(video, frames)
+        for job in video_jobs:
+            scenes = {
+                int(video.time_of(np.array(frame))) - job.start: picture[crop.rows, crop.columns]
+                for frame, picture in islice(pictures, len(job.frames))
+            }
             yield Window(study.procedure, job.length, scenes)
 
 
@@ -128,18 +136,16 @@ def _ask(job: _Job, window: Window, captioner: Captioner) -> str | None:
     return None
 
 
-def _ask_all(study: Study, jobs: Sequence[_Job], captioner: Captioner) -> list[str]:
-    workers = AT_ONCE if captioner.remote else 1
-    futures: list[Future[str | None]] = []
-    running: set[Future[str | None]] = set()
-    with ThreadPoolExecutor(workers) as pool:
-        for job, window in zip(
-            progress(jobs, "caption windows"), _windows(study, jobs), strict=True
-        ):
-            futures.append(pool.submit(_ask, job, window, captioner))
-            running.add(futures[-1])
-            if len(running) == workers:  # decode no further ahead, and stop at a fatal error
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    future.result()
-    return [failure for future in futures if (failure := future.result())]
+def _ask_all(study: Study, waiting: dict[int, _Job], captioner: Captioner) -> list[str]:
+    """Ask for windows, which are given by their position among all, and list the failures."""
+    jobs, workers = list(waiting.values()), AT_ONCE if captioner.remote else 1
+    windows = _windows(study, jobs, captioner.remote)
+    pairs = zip(progress(jobs, "caption windows"), windows, strict=True)
+    outcomes = thread_map(lambda pair: _ask(*pair, captioner), pairs, workers)
+    failures: dict[int, str] = {}
+    for position, failure in zip(waiting, outcomes, strict=True):
+        if failure:
+            failures[position] = failure
+        if all(position - back in failures for back in range(MOST_FAILURES)):
+            raise InputError(f"{MOST_FAILURES} windows in a row failed, up to {failure}. {RESUME}")
+    return list(failures.values())

@@ -18,6 +18,7 @@ wording, brands, commentary, and guesses about the rest of the procedure.
 Reply with JSON alone, with whole seconds from 0 to {length}:
 {{"video_id": "clip", "window": [0, {length}], \
 "segments": [{{"start_sec": 0, "end_sec": 15, "description": "..."}}]}}"""
+RESUME = "Replies so far are cached: run this again later, or with another captioner."
 
 
 class NoReply(Exception):
@@ -54,7 +55,7 @@ class Captioner(Protocol):
     identity: str  # all that decides its replies, for the cache
     remote: bool  # whether frames leave this process
 
-    def looks(self, length: int) -> int:
+    def picture_count(self, length: int) -> int:
         """How many pictures it wants of a window this long."""
 
     def __call__(self, window: Window) -> str:
@@ -69,9 +70,11 @@ def read_reply(reply: str, start: int, length: int) -> list[Caption]:
     captions = set()
     for brace in re.finditer(r"\{", reply):
         try:
-            said = parse_segment(json.JSONDecoder().raw_decode(reply, brace.start())[0])
+            segment = parse_segment(json.JSONDecoder().raw_decode(reply, brace.start())[0])
         except (KeyError, ValueError, AttributeError):
             continue
-        if said.text and said.start < min(said.end, length):
-            captions.add(Caption(start + said.start, start + min(said.end, length), said.text))
+        if segment.text and segment.start < min(segment.end, length):
+            captions.add(
+                Caption(start + segment.start, start + min(segment.end, length), segment.text)
+            )
     return sorted(captions)

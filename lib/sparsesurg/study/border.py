@@ -1,5 +1,6 @@
 """The endoscope's black border: find it, cut it off, and put results back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -47,15 +48,16 @@ class Crop:
         return low + boxes * (high - low)
 
 
+def lit_pixels(pictures: Iterable[np.ndarray]) -> np.ndarray:
+    """(H, W): whether each pixel is lit in at least a quarter of some pictures."""
+    lit = [cv2.inRange(picture, (0,) * 3, (DARK,) * 3) == 0 for picture in pictures]
+    return np.sum(lit, 0, np.uint16) >= max(len(lit) / 4, 1)
+
+
 @cache
 def find_crop(video: Video) -> Crop:
     """The box around what is lit in at least a quarter of the video."""
-    lit = np.zeros(video.size, np.int32)
-    seen = 0
-    for picture in video.glimpses(16):
-        lit += cv2.inRange(resize(picture, *video.size), (0,) * 3, (DARK,) * 3) == 0
-        seen += 1
-    scene = lit >= max(seen / 4, 1)
+    scene = lit_pixels(resize(picture, *video.size) for picture in video.glimpses(16))
     rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
     if len(rows) < video.size[0] / 4 or len(columns) < video.size[1] / 4:  # dark throughout
         rows, columns = (np.arange(side) for side in video.size)

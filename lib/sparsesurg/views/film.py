@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from sparsesurg.study.border import resize
 from sparsesurg.study.folder import Study
-from sparsesurg.study.labels import in_body
 from sparsesurg.study.video import Video
+from sparsesurg.views import gate
 from sparsesurg.views.theme import colour
 
 HEIGHT = 360
@@ -23,10 +23,12 @@ Painter = Callable[[int, np.ndarray], tuple[np.ndarray, Sequence[str], Sequence[
 def write_film(path: Path, study: Study, video: Video, paint: Painter) -> None:
     """`paint(frame, picture)` gives the picture to show, lines of text, and boxes.
 
-    Frames that are labelled out of the body stay black.
+    Frames that the gate withholds stay black.
     """
     scale, font = HEIGHT / video.size[0], ImageFont.load_default(13)
-    width, safe = 2 * round(video.size[1] * scale / 2), set(in_body(study, video, video.frames))
+    width, black = 2 * round(video.size[1] * scale / 2), np.zeros((*video.size, 3), np.uint8)
+    pictures = gate.pictures(study, video, video.frames)
+    upcoming, picture = next(pictures, (-1, black))
     times = np.arange(len(video.frames)) / IMAGES_A_SECOND if video.images else video.times
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
@@ -35,11 +37,13 @@ def write_film(path: Path, study: Study, video: Video, paint: Painter) -> None:
         codec = stream.codec_context
         codec.width, codec.height = width, HEIGHT
         stream.codec_context.time_base = Fraction(1, 1000)
-        for number, time, picture in zip(
-            video.frames, times, video.read(video.frames), strict=True
-        ):
-            painted, lines, labels = paint(number, picture)
-            image = Image.fromarray(resize(painted * (number in safe), HEIGHT, width))
+        for number, time in zip(video.frames, times, strict=True):
+            if number == upcoming:
+                painted, lines, labels = paint(number, picture)
+                upcoming, picture = next(pictures, (-1, black))
+            else:
+                painted, (_, lines, labels) = black, paint(number, black.copy())
+            image = Image.fromarray(resize(painted, HEIGHT, width))
             pen = ImageDraw.Draw(image)
             for box, index, words in labels:
                 corners = [scale * edge for edge in box]

@@ -11,22 +11,27 @@ from torch import Tensor
 
 from sparsesurg.study.border import resize
 from sparsesurg.study.folder import Study
-from sparsesurg.study.labels import in_body
 from sparsesurg.study.video import Video
+from sparsesurg.views import gate
 from sparsesurg.views.theme import canvas, colour, text
 
 WIDTH = 220  # of one tile, in pixels
+TRIES = 0.5, 0.25, 0.75, 0.0, 0.99  # places in a stretch, until one has a frame that is allowed
 
 
 def examples(study: Study, video: Video, frames: np.ndarray, count: int) -> dict[int, np.ndarray]:
-    """Pictures of evenly spread `frames`, never of one that is labelled out of the body."""
-    if video.precomputed:
+    """Up to `count` pictures of evenly spread `frames`, through the gate."""
+    if video.precomputed or not len(frames):
         return {}
-    safe = in_body(study, video, np.sort(frames))
-    chosen = np.unique(
-        safe[((np.arange(count) + 0.5) * len(safe) / count).astype(int)[: len(safe)]]
-    )
-    return dict(zip(chosen.tolist(), video.read(chosen), strict=True))
+    frames = np.unique(frames)
+    count = min(count, len(frames))
+    stretches, chosen = np.arange(count), list[int]()
+    for place in TRIES:
+        candidates = frames[((stretches + place) * len(frames) / count).astype(int)]
+        passed = np.isin(candidates, gate.allowed(study, video, candidates))
+        chosen += candidates[passed].tolist()
+        stretches = stretches[~passed]
+    return dict(gate.pictures(study, video, chosen))
 
 
 def overlay(
@@ -40,11 +45,11 @@ def overlay(
     return painted.astype(np.uint8)
 
 
-def boxed(picture: np.ndarray, corners: Tensor, chances: Tensor) -> np.ndarray:
+def boxed(picture: np.ndarray, corners: Tensor, probs: Tensor) -> np.ndarray:
     """Outline each of (n, 4) boxes in the colour of its likeliest class."""
     painted = picture.copy()
-    for box, chance in zip(corners.int().tolist(), chances, strict=True):
-        cv2.rectangle(painted, box[:2], box[2:], hex_to_rgb(colour(int(chance.argmax()))), 3)
+    for box, best in zip(corners.int().tolist(), probs.argmax(1).tolist(), strict=True):
+        cv2.rectangle(painted, box[:2], box[2:], hex_to_rgb(colour(best)), 3)
     return painted
 
 
