@@ -16,16 +16,19 @@
 # Expect 10 to 40 frames a second on two CPU cores. An interrupted run resumes where it stopped.
 
 # %%
+from functools import partial
+
 import numpy as np
 import torch
 
 from sparsesurg import defaults
-from sparsesurg.pipeline.features import Features
+from sparsesurg.features.out_of_body import screening
+from sparsesurg.pipeline.features import SPATIAL_LABELS, Features
 from sparsesurg.pipeline.run import Run
-from sparsesurg.pipeline.settings import Count, Positive
+from sparsesurg.pipeline.settings import Count, RateOrAuto
 from sparsesurg.speed.device import pick_device
 from sparsesurg.study.border import find_crop, resize
-from sparsesurg.study.sampling import working_frames
+from sparsesurg.study.sampling import timeline_rate, working_frames
 from sparsesurg.views.charts import heat
 from sparsesurg.views.gate import write_withheld
 from sparsesurg.views.pictures import examples, gallery
@@ -37,7 +40,7 @@ out: str = defaults.scratch("features")
 device: str = "auto"  # CUDA where it works, else the CPU
 encoder: str = defaults.ENCODER  # a timm name, or a local weights file beside its config.json
 image_size: Count = defaults.IMAGE_SIZE  # pixels a side
-sample_rate: Positive = defaults.SAMPLE_RATE  # frames a second; every image of an image folder
+sample_rate: RateOrAuto = "auto"  # frames a second; every image of an image folder
 
 # %% [markdown]
 # ## The study
@@ -53,25 +56,42 @@ run.inventory.head(20)
 # %% [markdown]
 # ## Sample, crop, encode
 #
-# A video is decoded once, from start to end. We keep the frame that is on screen at each tick of
-# the clock, and any other that has a mask or a region. The endoscope's black border is cut off, and
-# the rest is stretched to a square. The encoder then gives three things:
+# We keep the frame that is on screen at each tick of a clock, and any other that has a mask or a
+# region. With `sample_rate="auto"`, the clock ticks once a second for masks and for the timelines
+# of operations, and faster for those of short videos and brief gestures.
+
+# %%
+if settings.sample_rate == "auto":
+    rate, mask_rate = timeline_rate(run.study), defaults.SAMPLE_RATE
+else:
+    rate = mask_rate = settings.sample_rate
+settings.resolve("sample_rate", rate)
+sampled = {video: video.sample(rate) for video in run.study.videos}
+if run.study.having(*SPATIAL_LABELS):
+    sampled = {video: np.union1d(sampled[video], video.sample(mask_rate)) for video in sampled}
+wanted = {v: np.union1d(sampled[v], working_frames(run.study, v, rate)) for v in sampled}
+
+# %% [markdown]
+# The endoscope's black border is cut off, and the rest is stretched to a square. The encoder then
+# gives three things:
 #
 # - one vector for the **frame**: a transformer's class token, or a convolutional network's average;
 # - a grid of **patch** vectors, kept if the study has labels that can use them;
 # - 16 **parts**, the k-means centres of the frame's patches, which are always kept.
 #
+# Timelines also read **motion**, a coarse grid of optical flow at each tick.
+#
 # The cache is keyed by the video's bytes, the encoder and the size, so renaming or moving a study
 # costs nothing.
 
 # %%
-store = Features(run.study, settings.encoder, settings.image_size, run.device)
-wanted = {
-    video: working_frames(run.study, video, settings.sample_rate) for video in run.study.videos
-}
+decode = partial(screening, run.study, run.device)  # the next section needs the same pictures
+store = Features(run.study, settings.encoder, settings.image_size, run.device, decode=decode)
 encoded = store.prepare(wanted, *store.kinds)
-store.export(run.out)
 run.lap("encode")
+store.prepare_recordings(sampled)
+store.export(run.out)
+run.lap("motion")
 
 # %% [markdown]
 # ## What may be shown
