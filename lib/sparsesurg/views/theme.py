@@ -1,6 +1,7 @@
 """How every figure looks and is shown."""
 
 from collections.abc import Mapping
+from colorsys import hls_to_rgb
 from html import escape
 
 import plotly.graph_objects as go
@@ -10,6 +11,13 @@ PALETTE = [
     *("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#0072B2", "#D55E00", "#CC79A7"),
     *("#332288", "#44AA99", "#999933", "#882255", "#117733", "#DDCC77", "#AA4499"),
 ]
+# These were picked one by one, each as far as possible in CIELAB from all the others.
+FURTHER = ["#664411", "#115555", "#554466", "#882211", "#EECCFF", "#445500"]
+TOOLS = [
+    *("#66EE66", "#FF1188", "#8888FF", "#00EEFF", "#FFAA88"),
+    *("#8811AA", "#DD0033", "#449900", "#FF77FF", "#BBEEBB"),
+]
+GOLDEN_RATIO = 0.618034  # of the colour wheel, so that hues never repeat
 GREY = "#BBBBBB"
 # Methods have colours that no class has.
 METHODS, BASELINE = {"paper": "#6699CC", "ours": "#BB5566"}, "#999999"
@@ -31,7 +39,16 @@ LOOK = go.layout.Template(
 
 def colour(index: int) -> str:
     """The colour of a class, by its position in the study's list; grey for none."""
-    return PALETTE[index % len(PALETTE)] if index >= 0 else GREY
+    listed = PALETTE + FURTHER
+    if index < len(listed):
+        return listed[index] if index >= 0 else GREY
+    shares = hls_to_rgb(index * GOLDEN_RATIO % 1, 0.35 + 0.15 * (index % 3), 0.7)
+    return "#" + "".join(f"{round(255 * share):02X}" for share in shares)
+
+
+def tool_colour(index: int) -> str:
+    """The colour of a tool that is shown beside phases or tissues."""
+    return TOOLS[index] if index < len(TOOLS) else colour(256 + index)
 
 
 def text(name: object) -> str:
