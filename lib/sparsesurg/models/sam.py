@@ -1,6 +1,6 @@
 """SAM 2 (Ravi et al., 2024): redrawing rough masks, and following masks through a video."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
@@ -16,11 +16,18 @@ from sparsesurg.models.weights import fetching
 class Sam:
     """A pretrained model. Pictures are (3, H, W), in 0–255."""
 
-    def __init__(self, kind: str, name: str, device: torch.device) -> None:
+    def __init__(self, kind: str, name: str, device: torch.device, side: int = 0) -> None:
+        """A `side` makes the video model work at another size than it was trained at."""
         import transformers
 
         with fetching(name, "sam"):
-            self.model = getattr(transformers, kind).from_pretrained(name).to(device).eval()
+            network = getattr(transformers, kind)
+            config = network.config_class.from_pretrained(name)
+            if side:
+                config.image_size = config.prompt_encoder_config.image_size = side
+                config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
+                config.memory_attention_rope_feat_sizes = [side // 16] * 2
+            self.model = network.from_pretrained(name, config=config).to(device).eval()
         self.side = self.model.config.prompt_encoder_config.image_size
         self._normalise = Normalise(*IMAGENET).to(device)
 
@@ -58,11 +65,11 @@ class Redrawer(Sam):
 class Tracker(Sam):
     """Follows masks from a key frame."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
-        super().__init__("Sam2VideoModel", name, device)
+    def __init__(self, name: str, device: torch.device, side: int = 0) -> None:
+        super().__init__("Sam2VideoModel", name, device, side)
 
     @torch.no_grad()
-    def follow(self, key: Tensor, masks: Tensor, pictures: Tensor) -> Iterator[Tensor]:
+    def follow(self, key: Tensor, masks: Tensor, pictures: Iterable[Tensor]) -> Iterator[Tensor]:
         """Track a key picture's (J, S, S) masks through the next pictures, giving logits."""
         from transformers import Sam2VideoInferenceSession
 
