@@ -9,56 +9,63 @@
 # %% [markdown]
 # # Annotate
 #
-# **Where does a surgeon's time go?** Into these editors. Set `study` below and run all the cells in
-# JupyterLab. Every change is on the disk as soon as it is made, so the kernel can be restarted at
-# any time. A label file that was there before is first copied to `.originals/` beside it.
+# **Where does a surgeon's time go?** Into these editors. Set `study` below and run all the cells,
+# or leave the notebook aside: `sparsesurg annotate STUDY` opens the same editors on a page of
+# their own. "Saved" appears once a change is on the disk. A label file that was there before is
+# first copied to `.originals/` beside it.
 #
 # Left as it is, this notebook practises on a copy of the synthetic phantom.
 
 # %%
-from pathlib import Path
-
 from sparsesurg import defaults
 from sparsesurg.annotation.masks import MaskEditor
-from sparsesurg.annotation.opening import open_to_annotate
+from sparsesurg.annotation.models import Models
+from sparsesurg.annotation.opening import earlier_out, open_to_annotate, state_folders
 from sparsesurg.annotation.timelines import TimelineEditor
-from sparsesurg.pipeline.settings import Positive
-from sparsesurg.study.folder import open_study
-from sparsesurg.study.state import state_folder
+from sparsesurg.pipeline.settings import Count, Positive, Settings
 
 # %% tags=["parameters"]
 study: str = defaults.STUDY
 state: str = ""  # where drafts and rounds are kept; by default, state/<the study's name>
-phases: str = ""  # names with commas between them, if study.yaml lists none
+phases: str = ""  # names to add to study.yaml, with commas between them
 tools: str = ""  # likewise
 discovered: str = ""  # the OUT of a tasot run, to suggest the first clicks
 timestamps: str = ""  # the OUT of a timestamps run, for its timelines and suggestions
 sample_rate: Positive = defaults.SAMPLE_RATE  # steps a second
 from_scratch: bool = False  # hide the predicted masks, to time drawing against correcting
 
+encoder: str = defaults.ENCODER  # for fitting the model to clicks
+image_size: Count = defaults.IMAGE_SIZE
+sam: str = "facebook/sam2.1-hiera-tiny"  # outlines and carries; if empty, flow alone carries
+device: str = "auto"
+
 # %%
-opened = open_to_annotate(study, phases, tools)
-decisions = state_folder(opened, state)
-print(f"Annotating {opened.root}")
+settings = Settings("annotate", globals())
+models = settings.into(Models)
+opened = open_to_annotate(settings.study, settings.phases, settings.tools)
+drafts, rounds = state_folders(opened, settings.state)
+print(f"Annotating {opened.root}\nRounds are looked for in {rounds}")
 
 # %% [markdown]
 # ## Phases and tools
 #
-# Click the picture once to give it the keyboard.
+# Click the picture once to give it the keyboard. `?` lists every key.
 #
 # | To | Do this | Saved in |
 # |---|---|---|
-# | move | drag along a track, or ← and →; Shift takes ten | |
+# | move | Space plays; ← and → take a step, `,` and `.` a frame; the wheel zooms | |
 # | click a phase | its digit, well inside the phase; Del removes it | `timestamps/` |
-# | follow a run's advice | `n` goes to the next `?` (click here) or `!` (check this click) | |
+# | see what the model has learned | `f`, after clicks in a few videos | |
+# | follow its advice | `n` goes to the next `?` (click here) or `!` (check this click) | |
 # | correct a timeline | drag a boundary; Shift and a digit starts a phase here | a draft |
 # | approve it | **Save timeline** | `phases/` |
-# | mark tools | a tool's letter, or `x` for none; `c` carries them up to here | `tools/` |
-# | undo | `z` | |
+# | mark a tool | drag along its track; or its letter, then `c` where it ends | `tools/` |
+# | undo, redo | `z`, Shift and `z` | |
 
 # %%
-runs = (Path(folder).expanduser() if folder else None for folder in (timestamps, discovered))
-TimelineEditor(opened, decisions, float(sample_rate), *runs)
+runs = [earlier_out(getattr(settings, name), name) for name in ("timestamps", "discovered")]
+timeline_editor = TimelineEditor(opened, drafts, settings.sample_rate, *runs, models)
+timeline_editor
 
 # %% [markdown]
 # ## Masks
@@ -69,13 +76,17 @@ TimelineEditor(opened, decisions, float(sample_rate), *runs)
 #
 # | To | Do this |
 # |---|---|
-# | paint, erase | `b` or `e`, then drag; a digit picks the class |
-# | fill a polygon | `p`, click its corners, then Enter; Esc drops it |
+# | outline an instrument | `o`, then click it or drag a box; a right click takes away |
+# | paint, erase | `b` or `e`, then drag; a digit picks the tool, and with Shift the tissue |
+# | fill a polygon | `p`, click its corners, then Enter; its corners can still be dragged |
 # | accept a frame as it is shown | Enter, which also goes to the next |
 # | say that nothing is there | `x` |
-# | carry this correction through the clip | `c`; the other frames still need accepting |
+# | carry this mask through the clip | `c`; the other frames still need accepting |
 #
 # The timer runs while you work on a round's clip, and stops after 30 s without input.
 
 # %%
-MaskEditor(open_study(opened.root), decisions, float(sample_rate), from_scratch)
+mask_editor = MaskEditor(
+    opened, drafts, settings.sample_rate, settings.from_scratch, models, rounds
+)
+mask_editor

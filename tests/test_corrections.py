@@ -1,4 +1,4 @@
-"""Masks on their way out to other programs and back, and the mask editor's side in the kernel."""
+"""Masks on their way out to other programs and back."""
 
 import json
 from zipfile import ZipFile
@@ -6,13 +6,13 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 import pytest
+from lab import ask_for_round
 from notebooks import files
 from PIL import Image
 from pycocotools import mask as coco
 from scipy.stats import ttest_ind
 
-from sparsesurg.annotation.masks import MaskEditor
-from sparsesurg.annotation.rounds import open_round, read_rounds
+from sparsesurg.annotation.rounds import read_rounds
 from sparsesurg.annotation.timings import compare_workflows, read_timings
 from sparsesurg.commands.cli import main
 from sparsesurg.errors import InputError
@@ -48,9 +48,8 @@ def test_any_mask_survives_each_codec_and_any_damage_is_a_value_error(seed):
 @pytest.fixture
 def asked(folder, tmp_path):
     """A round of one clip: frame 5 with a prediction, and frames 10 and 15 without."""
-    _, video = folder.write("study.yaml", "tools: [Grasper, Specimen Bag]").open()
-    masks, names = [MASK, 0 * MASK, 0 * MASK], {1: "Grasper", 2: "Specimen Bag"}
-    return open_round(tmp_path / "state", 1, [(video, [5, 10, 15])], masks, names)
+    study, _ = folder.write("study.yaml", "tools: [Grasper, Specimen Bag]").open()
+    return ask_for_round(study, tmp_path / "state", [5, 10, 15], [MASK, 0 * MASK, 0 * MASK])
 
 
 def bring(asked, kind, content, *options):
@@ -91,7 +90,7 @@ def test_a_persons_mask_is_replaced_only_when_asked_and_then_kept(asked, folder)
     assert np.array_equal(bring(asked, "coco", None, "--reviewed", "all", "--replace")[5], MASK)
     assert list(files(folder.root / "masks/a/.originals").values()) == [own]
     with pytest.raises(InputError, match="never replaced"):
-        open_round(asked.folder.parents[1], 1, [(asked.clips[0][0], [0])], [MASK], {})
+        ask_for_round(folder.open()[0], asked.folder.parents[1], [0], [MASK])
 
 
 @pytest.mark.parametrize(
@@ -147,27 +146,6 @@ def test_a_round_of_format_1_opens_and_a_newer_one_is_refused(folder, tmp_path):
     folder.write("../rounds/round_01/round.json", stored.replace('"format": 1', '"format": 2'))
     with pytest.raises(InputError, match="newer"):
         read_rounds(study, tmp_path)
-
-
-def test_a_carried_correction_follows_the_picture_and_is_only_a_proposal(folder, tmp_path):
-    (folder.root / "videos/a.mp4").unlink()
-    noise = np.random.default_rng(0).integers(256, size=(12, 20, 3), dtype=np.uint8)
-    scene = np.array(Image.fromarray(noise).resize((160, 96), Image.Resampling.BICUBIC))
-    for n in range(4):
-        folder.write(f"videos/a/{n}.png", np.roll(scene, 4 * n, 1))
-    folder.write("study.yaml", "tools: [Hook]").write("masks/a/3.png", np.zeros((96, 160), "u1"))
-    editor = MaskEditor(folder.open()[0], tmp_path / "state", 1)
-    square = [[0.4, 0.3], [0.6, 0.3], [0.6, 0.7], [0.4, 0.7]]
-    editor.handle("draw", position=1, label=1, points=square, radius=0)
-    editor.handle("carry", position=1)
-    assert editor.scene["reviewed"] == [1, 3]
-    editor = MaskEditor(folder.open()[0], tmp_path / "state", 1)
-    for position in (0, 2, 3):
-        editor.handle("accept", position=position)
-    masks = [np.array(Image.open(folder.root / f"masks/a/{n}.png")) for n in range(4)]
-    assert (masks[0] != np.roll(masks[1], -4, 1)).sum() < 40 < masks[1].sum() / 20
-    assert (masks[2] != np.roll(masks[1], 4, 1)).sum() < 40
-    assert not masks[3].any()
 
 
 def test_logged_times_add_up_by_clip_and_get_welchs_test(tmp_path):

@@ -1,30 +1,78 @@
-"""Moving a correction to the neighbouring frames."""
+"""Carrying one mask through the frames that follow: tools by SAM 2, and tissue by optical flow.
 
-from collections.abc import Iterator, Sequence
+Flow alone loses a thin, fast instrument within a second or two, but tissue moves slowly.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import cv2
 import numpy as np
+import torch
 
-from sparsesurg.study.masks import IGNORE
+from sparsesurg.annotation.models import Models
+from sparsesurg.annotation.painting import surroundings
+from sparsesurg.models.sam import Tracker
+from sparsesurg.speed.device import pick_device
+from sparsesurg.speed.precision import has_bfloat16
 
-WIDEST = 480  # pixels at which the flow is estimated
-
-
-def carry(change: np.ndarray, greys: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    """Follow `change` (class ids, or IGNORE) by optical flow through the pictures."""
-    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    size = np.array(change.shape[::-1])
-    places = np.dstack(np.meshgrid(*map(np.arange, size)))
-    for earlier, later in pairwise(greys):
-        back = cv2.resize(flow.calc(later, earlier, None), size) * size / later.shape[::-1]
-        sources = (places + back).astype(np.float32)
-        change = cv2.remap(change, sources, None, cv2.INTER_NEAREST, borderValue=IGNORE)
-        yield change
+SIDE = 512  # pixels at which pictures are followed: half of SAM's own, at a quarter of the cost
 
 
-def grey(picture: np.ndarray) -> np.ndarray:
-    """A picture as `carry` wants it."""
-    scale = min(1, WIDEST / picture.shape[1])
-    small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+class Carrier:
+    """With no `sam`, flow carries the tools too."""
+
+    def __init__(self, models: Models) -> None:
+        self._sam, self._device = models.sam, pick_device(models.device)
+
+    def carry(
+        self, mask: np.ndarray, pictures: Sequence[np.ndarray], tool_ids: Collection[int]
+    ) -> Iterator[np.ndarray]:
+        """From the first picture's mask, one for each of the others. `shrink` gives pictures."""
+        tools = np.intersect1d(mask, list(tool_ids)).astype(np.uint8)
+        if not (self._sam and len(tools)):
+            yield from follow_flow(mask, pictures)
+            return
+        tissues = follow_flow(surroundings(mask, np.isin(mask, tools)), pictures)
+        for tissue, logits in zip(tissues, self._track(mask, tools, pictures), strict=True):
+            logits = np.stack([cv2.resize(plane, mask.shape[::-1]) for plane in logits])
+            yield np.where(logits.max(0) > 0, tools[logits.argmax(0)], tissue)
+
+    def _track(
+        self, mask: np.ndarray, tools: np.ndarray, pictures: Sequence[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        device = self._device
+        planes = np.stack([shrink(np.float32(mask == tool)) for tool in tools])
+        pixels = (torch.from_numpy(p).to(device).movedim(-1, 0).float() for p in pictures)
+        tracked = self._tracker.follow(next(pixels), torch.from_numpy(planes).to(device), pixels)
+        for _ in pictures[1:]:
+            with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device)):
+                logits = next(tracked)
+            yield logits.cpu().numpy()
+
+    @cached_property
+    def _tracker(self) -> Tracker:
+        return Tracker(self._sam, self._device, SIDE)
+
+
+def shrink(picture: np.ndarray) -> np.ndarray:
+    """A picture as `Carrier` wants it."""
+    return cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+
+
+def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Chain the flows back to the first mask. What comes into view takes the edge's class."""
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    size, edge = mask.shape[::-1], cv2.BORDER_REPLICATE
+    grid, full_grid = _grid(SIDE, SIDE), _grid(*size)
+    to_first = np.zeros_like(grid)
+    for earlier, later in pairwise(cv2.cvtColor(p, cv2.COLOR_RGB2GRAY) for p in pictures):
+        back = solver.calc(later, earlier, None)
+        to_first = back + cv2.remap(to_first, grid + back, None, cv2.INTER_LINEAR, borderMode=edge)
+        sources = full_grid + cv2.resize(to_first * np.float32(size) / SIDE, size)
+        yield cv2.remap(mask, sources, None, cv2.INTER_NEAREST, borderMode=edge)
+
+
+def _grid(width: int, height: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)

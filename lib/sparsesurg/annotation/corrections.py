@@ -10,6 +10,7 @@ from sparsesurg.annotation.formats import READERS, Drawing
 from sparsesurg.annotation.journal import Journal
 from sparsesurg.annotation.rounds import clip_name, image_name, read_rounds
 from sparsesurg.errors import InputError, blaming, suggestion
+from sparsesurg.study.editing import pin_mask_ids
 from sparsesurg.study.folder import Study
 from sparsesurg.study.masks import mask_classes, mask_path, png, read_mask
 from sparsesurg.study.tables import key
@@ -52,6 +53,8 @@ def import_corrections(
                 unchanged.add(path)
             elif path.is_file() and not replace:
                 raise ValueError(f"it differs from {path}; add --replace to prefer the export's")
+    if masks.keys() - unchanged:
+        pin_mask_ids(study)
     Journal().write({path: masks[path] for path in masks.keys() - unchanged})
     return (
         f"{len(masks) - len(unchanged)} masks written, {len(unchanged)} there already, "

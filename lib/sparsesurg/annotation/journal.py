@@ -1,11 +1,10 @@
-"""Changes to a study's label files: saved at once, undoable, and never losing what was there."""
+"""Changes to a study's label files: saved at once, and never losing what was there."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sparsesurg.errors import InputError
 from sparsesurg.files import save
 
 ORIGINALS = ".originals"
@@ -14,44 +13,30 @@ Contents = Mapping[Path, bytes | None]  # None is "no such file"
 
 @dataclass
 class Journal:
-    """Writes files, and remembers how to put them back."""
+    """Writes files, and remembers which contents it wrote itself."""
 
-    _steps: list[tuple[Contents, Contents]] = field(default_factory=list)
-    _written: dict[Path, bytes | None] = field(default_factory=dict)
+    _written: dict[Path, str] = field(default_factory=dict)
 
-    def write(self, contents: Contents) -> None:
-        """Make one undoable change. A file that was not ours is first copied to `.originals`."""
-        before = {path: _read(path) for path in contents}
-        if before == contents:
-            return
-        for path, content in before.items():
-            if content is not None and content not in (self._written.get(path), contents[path]):
-                mark = hashlib.sha256(content).hexdigest()[:8]
-                save(path.parent / ORIGINALS / f"{path.stem}.{mark}{path.suffix}", content)
-        self._apply(contents)
-        self._steps.append((before, contents))
-
-    def undo(self) -> list[Path]:
-        """Take back the last change, and give the files that it touched."""
-        if not self._steps:
-            raise InputError("There is nothing to undo.")
-        before, after = self._steps[-1]
-        for path, content in after.items():
-            if _read(path) != content:
-                raise InputError(
-                    f"{path} has been changed elsewhere since, so it is left as it is."
-                )
-        self._apply(before)
-        return list(self._steps.pop()[0])
-
-    def _apply(self, contents: Contents) -> None:
-        for path, content in sorted(contents.items(), key=lambda item: item[1] is None):
-            if content is None:
+    def write(self, contents: Contents) -> Contents:
+        """Give what the files held before. One that was not ours is copied to `.originals`."""
+        before = {path: content_of(path) for path in contents}
+        changed = [path for path in contents if before[path] != contents[path]]
+        for path in changed:
+            if (old := before[path]) is not None and _mark(old) != self._written.get(path):
+                save(path.parent / ORIGINALS / f"{path.stem}.{_mark(old)}{path.suffix}", old)
+        for path in sorted(changed, key=lambda path: contents[path] is None):  # deletions last
+            if (new := contents[path]) is None:
                 path.unlink(missing_ok=True)
             else:
-                save(path, content)
-            self._written[path] = content
+                save(path, new)
+                self._written[path] = _mark(new)
+        return before
 
 
-def _read(path: Path) -> bytes | None:
+def content_of(path: Path) -> bytes | None:
+    """A file's bytes, or None if there is no such file."""
     return path.read_bytes() if path.is_file() else None
+
+
+def _mark(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]

@@ -1,19 +1,16 @@
-"""One video's clicks, timeline and tool presence, as a person edits them.
+"""A video's clicks, timeline and tool presence, as layers with a row for each of its frames."""
 
-Every edit starts from the files as they are now, so two open editors can't erase each other's work.
-"""
-
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from sparsesurg.annotation.journal import Journal
-from sparsesurg.errors import InputError
+from sparsesurg.annotation.journal import Contents
 from sparsesurg.files import csv_text
 from sparsesurg.study import labels
+from sparsesurg.study.editing import stored_rows
 from sparsesurg.study.exports import change_list
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import UNLABELLED, class_names
@@ -21,82 +18,85 @@ from sparsesurg.study.video import Video
 
 
 @dataclass(frozen=True)
-class Marks:
-    """Arrays have a row for each of `video.frames`, or of `at`; `span` is a range of the former."""
+class Clicks:
+    """The phase on each clicked frame, and UNLABELLED elsewhere."""
 
+    name: ClassVar[str] = "clicks"
+    study: Study
+    video: Video
+
+    def read(self) -> np.ndarray:
+        return labels.clicks(self.study.refreshed("timestamps"), self.video, self.video.frames)
+
+    def files(self, values: np.ndarray) -> Contents:
+        rows, names = np.flatnonzero(values != UNLABELLED), class_names(self.study, "phase")
+        table = pd.DataFrame({"frame": self.video.frames[rows], "time": self.video.times[rows]})
+        table["phase"] = [names[phase] for phase in values[rows]]
+        return stored_rows(self.study, self.video, "timestamps", table.round(3))
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The draft, or else the saved timeline, or else the prediction. An edit makes a draft."""
+
+    name: ClassVar[str] = "timeline"
     study: Study
     video: Video
     drafts: Path  # a timeline waits here, safe but unused, until it is approved
-    journal: Journal
-
-    def clicks(self) -> list[tuple[int, int]]:
-        """The row and phase of each click."""
-        marks = labels.read_clicks(self.study.refreshed("timestamps"), self.video)
-        rows = self.video.nearest(np.array([time for time, _ in marks]), self.video.frames)
-        return sorted({(int(row), phase) for row, (_, phase) in zip(rows, marks, strict=True)})
-
-    def click(self, span: range, row: int, phase: int) -> None:
-        """Replace the clicks in `span` by one at `row`, or by none if the phase is UNLABELLED."""
-        kept = [click for click in self.clicks() if click[0] not in span]
-        names, video = class_names(self.study, "phase"), self.video
-        rows = [
-            (video.frames[i], round(video.times[i], 3), names[c])
-            for i, c in sorted(kept + [(row, phase)] * (phase != UNLABELLED))
-        ]
-        self.journal.write(
-            self._as("timestamps", pd.DataFrame(rows, columns=["frame", "time", "phase"]))
-        )
-
-    def timeline(self, source: Path | None = None, at: np.ndarray | None = None) -> np.ndarray:
-        """The phases in a table; by default the draft's, or else the approved ones."""
-        study, video = self.study.refreshed("phases"), self.video
-        frames = video.frames if at is None else at
-        if source := source or self.drafted:
-            return labels.timeline_in(source, study, video, frames)
-        return labels.timeline(study, video, "phase", frames)
+    prediction: np.ndarray
 
     @property
-    def drafted(self) -> Path | None:
-        """The draft, if there is one."""
-        return self._draft if self._draft.is_file() else None
-
-    def draft(self, phases: np.ndarray) -> None:
-        """Keep a timeline that is still being corrected."""
-        self.journal.write({self._draft: csv_text(self._phases(phases)).encode()})
-
-    def approve(self, phases: np.ndarray) -> None:
-        """Make a timeline the video's labels, in place of the draft."""
-        if phases.max() == UNLABELLED:
-            raise InputError("The timeline is empty, so there is nothing to save.")
-        self.journal.write(self._as("phases", self._phases(phases)) | {self._draft: None})
-
-    def presence(self, at: np.ndarray | None = None) -> np.ndarray:
-        """(frames, tools): 1, 0 or UNLABELLED."""
-        frames = self.video.frames if at is None else at
-        return labels.presence(self.study.refreshed("tools"), self.video, frames)
-
-    def mark_tools(self, span: range, seen: Sequence[int]) -> None:
-        """Say which tools are in view throughout `span`."""
-        marks = self.presence()
-        marks[span] = seen
-        table = self._changes(marks, ["0", "1"], class_names(self.study, "tool"))
-        self.journal.write(self._as("tools", table))
-
-    @property
-    def _draft(self) -> Path:
+    def draft(self) -> Path:
+        """Where the draft is, or would be."""
         return self.drafts / f"{self.video.name}.csv"
 
-    def _phases(self, phases: np.ndarray) -> pd.DataFrame:
-        return self._changes(phases[:, None], class_names(self.study, "phase"), ["phase"])
+    def read(self) -> np.ndarray:
+        return self.with_origin()[0]
 
-    def _changes(self, marks: np.ndarray, names: list[str], columns: list[str]) -> pd.DataFrame:
-        table = change_list(self.video.frames, marks, columns)
-        table[columns] = np.array([*names, ""])[table[columns]]
-        return table
+    def with_origin(self) -> tuple[np.ndarray, str]:
+        """The phases, and `draft`, `saved`, `predicted` or nothing."""
+        study, video = self.study.refreshed("phases"), self.video
+        if self.draft.is_file():
+            return labels.timeline_in(self.draft, study, video, video.frames), "draft"
+        if (saved := labels.timeline(study, video, "phase", video.frames)).max() != UNLABELLED:
+            return saved, "saved"
+        return self.prediction.copy(), "predicted" if self.prediction.max() != UNLABELLED else ""
 
-    def _as(self, folder: str, table: pd.DataFrame) -> dict[Path, bytes | None]:
-        """The table as the video's file in that folder, instead of one with another ending."""
-        path = self.study.root / folder / f"{self.video.name}.csv"
-        earlier = self.study.refreshed(folder).labels[folder].get(self.video, path)
-        path = earlier if earlier.suffix.lower() == ".csv" else path
-        return {earlier: None} | {path: csv_text(table).encode()}
+    def files(self, values: np.ndarray) -> Contents:
+        return {self.draft: csv_text(self._table(values)).encode()}
+
+    def _table(self, phases: np.ndarray) -> pd.DataFrame:
+        return _changes(self.video, phases[:, None], class_names(self.study, "phase"), ["phase"])
+
+
+class ApprovedTimeline(Timeline):
+    """The same, but stored as the video's labels, in place of any draft."""
+
+    def files(self, values: np.ndarray) -> Contents:
+        table = self._table(values)
+        return {**stored_rows(self.study, self.video, "phases", table), self.draft: None}
+
+
+@dataclass(frozen=True)
+class Presence:
+    """(frames, tools): 1, 0 or UNLABELLED."""
+
+    name: ClassVar[str] = "tools"
+    study: Study
+    video: Video
+
+    def read(self) -> np.ndarray:
+        presence = labels.presence(self.study.refreshed("tools"), self.video, self.video.frames)
+        return presence.astype(np.int8)
+
+    def files(self, values: np.ndarray) -> Contents:
+        table = _changes(self.video, values, ["0", "1"], class_names(self.study, "tool"))
+        return stored_rows(self.study, self.video, "tools", table)
+
+
+def _changes(
+    video: Video, values: np.ndarray, words: list[str], columns: list[str]
+) -> pd.DataFrame:
+    table = change_list(video.frames, values, columns)
+    table[columns] = np.array([*words, ""])[table[columns]]
+    return table

@@ -1,162 +1,261 @@
-"""The editor for masks: brush, eraser and polygon."""
+"""The editor for masks."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar
 
-import cv2
 import numpy as np
-import traitlets
-from PIL import ImageColor
 
-from sparsesurg.annotation.carry import carry, grey
-from sparsesurg.annotation.pictures import WIDEST
-from sparsesurg.annotation.player import Player, script
-from sparsesurg.annotation.rounds import Round, clip_name, read_rounds
+from sparsesurg.annotation import painting
+from sparsesurg.annotation.editor import Editor, Place, miniature
+from sparsesurg.annotation.frame_masks import FrameMask
+from sparsesurg.annotation.items import Item
+from sparsesurg.annotation.models import Models
+from sparsesurg.annotation.outlining import PreparedFrames
+from sparsesurg.annotation.painting import Points
+from sparsesurg.annotation.rounds import clip_name, read_rounds
+from sparsesurg.annotation.routes import TRACKED_RATE, legs
+from sparsesurg.annotation.sketch import Sketch
 from sparsesurg.annotation.timings import log_time
+from sparsesurg.annotation.widget import JOBS, Reply, bundle
+from sparsesurg.errors import InputError
+from sparsesurg.study.editing import pin_mask_ids
 from sparsesurg.study.folder import Study
-from sparsesurg.study.masks import (
-    IGNORE,
-    mask_classes,
-    mask_files,
-    mask_path,
-    mask_tools,
-    png,
-    read_mask,
-)
-from sparsesurg.study.video import Video
-from sparsesurg.views.theme import colour
+from sparsesurg.study.labels import UNLABELLED
+from sparsesurg.study.masks import mask_classes, mask_files, png, tool_ids
+from sparsesurg.study.video import numbered
+from sparsesurg.views.theme import colour, tool_colour
 
-REACH = 28  # steps that a correction is carried each way, which spans any usual clip
+if TYPE_CHECKING:
+    from sparsesurg.annotation.carry import Carrier
 
-
-@dataclass
-class Item:
-    """A round's clip, or a whole video whose frames are found when it is opened."""
-
-    video: Video
-    name: str
-    frames: np.ndarray | None = None
-    round: Round | None = None
+SAVED = "Saved in masks/."
+PREPARED_AHEAD = 2  # steps
+REMEMBERED = 16  # frames on which the eraser knows what was painted over
+REVIEWED = "#009E73"
 
 
-class MaskEditor(Player):
+class MaskEditor(Editor):
     """A frame is reviewed, and saved in the study, once it is drawn on or accepted."""
 
-    _esm = script("masks.js")
-    overlay = traitlets.Bytes().tag(sync=True)
+    _esm = bundle("masks.js")
+    lanes: ClassVar = Editor.lanes | {"carry": JOBS, "prepare": "prepare"}
 
-    def __init__(self, study: Study, state: Path, rate: float, from_scratch: bool = False) -> None:
-        self.study, self.state, self.rate, self.from_scratch = study, state, rate, from_scratch
-        asked = [(one, *clip) for one in reversed(read_rounds(study, state)) for clip in one.clips]
-        self._items = [
-            Item(v, clip_name(v, frames), np.array(frames), one) for one, v, frames in asked
-        ]
-        self._items += [Item(video, video.name) for video in study.videos]
-        self._classes = mask_tools(study) | {i: n for i, n in mask_classes(study).items() if i}
-        self._colours = np.zeros((256, 4), np.uint8)
-        for index, label in enumerate(self._classes):
-            self._colours[label] = (*ImageColor.getrgb(colour(index))[::-1], 255)
-        super().__init__(
-            [f"round {i.round.number}: {i.name}" if i.round else i.name for i in self._items]
+    def __init__(
+        self,
+        study: Study,
+        state: Path,
+        rate: float,
+        from_scratch: bool = False,
+        models: Models | None = None,
+        rounds: Path | None = None,
+    ) -> None:
+        """`rounds` is the state folder that holds the rounds, if that is another one."""
+        self.rounds, self.from_scratch, self.models = (
+            rounds or state,
+            from_scratch,
+            models or Models(),
         )
-        self.handle("open", item=0)
+        clips = [
+            Item(f"round {one.number}: {clip_name(video, frames)}", video, rate, frames, one)
+            for one in reversed(read_rounds(study, self.rounds))
+            for video, frames in one.clips
+        ]
+        super().__init__(study, state, clips + [Item(v.name, v, rate) for v in study.videos])
+        self._prepared = PreparedFrames(self.models)
+        self._sketch = lru_cache(REMEMBERED)(lambda video, frame: Sketch(video.size))
 
-    def handle(self, do: str, **details: Any) -> None:
-        """Each command brings the seconds that the person was active since the one before."""
-        self._spent = (self._items[self.item], details.pop("seconds", 0))
-        super().handle(do, **details)
+    # ---- Looking
 
-    def on_show(self) -> tuple[Video, np.ndarray]:
-        item = self._items[self.item]
-        if item.frames is None:
-            drawn = list(mask_files(self.study.refreshed("masks"), item.video))
-            item.frames = np.union1d(item.video.sample(self.rate), np.array(drawn, int))
-        return item.video, item.frames
-
-    def describe(self, moved: bool) -> dict[str, Any]:
-        video, frames = self.on_show()
-        frame, done = int(frames[self.position]), mask_files(self.study.refreshed("masks"), video)
-        mask, scale = self._mask(frame), min(1, WIDEST / video.size[1])
-        small = cv2.resize(mask, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST_EXACT)
-        self.overlay = cv2.imencode(".png", self._colours[small])[1].tobytes()
-        self._log(*self._spent)
+    def do_scene(self, at: Place) -> Reply:
+        """A frame's mask, and the progress of its video or clip."""
+        mask, (tools, tissues) = self._layer(at.item, at.index).read(), self._classes()
         return {
-            "length": len(frames),
-            "frame": frame,
-            "reviewed": np.flatnonzero(np.isin(frames, list(done))).tolist(),
-            "classes": [(i, name, colour(n)) for n, (i, name) in enumerate(self._classes.items())],
-            "seconds": self._log(self._items[self.item], 0),
+            "versions": {FrameMask.name: self.version(mask)},
+            "tools": tools,
+            "tissues": tissues,
+            "steps": self._steps(at.item).tolist(),
+            "reviewed": self._reviewed(at.item),
+            "proposed": self._proposed(at.item),
+            "timed": bool(at.item.round),
+            "seconds": self._log(at.item, 0),
+            "buffers": [self._overlay(mask)],
         }
 
-    def do_draw(self, position: int, label: int, points: list[list[float]], radius: float) -> str:
-        """A stroke, or with no radius a polygon. Lengths are shares of the picture's sides."""
-        video, frames = self.on_show()
-        mask, (height, width) = self._mask(frames[position]), video.size
-        line = np.round(np.multiply(points, (width, height)) - 0.5).astype(np.int32)
-        if radius:
-            thickness = max(1, round(2 * radius * width))
-            cv2.polylines(mask, [np.vstack([line[:1], line])], False, label, thickness)
-        else:
-            cv2.fillPoly(mask, [line], label)
-        return self._review(frames[position], mask)
+    def overlay(self, item: Item, index: int) -> bytes:
+        """The nearest mask, if it is close enough to bridge the frames that a carry skips."""
+        masked = np.array([*self._reviewed(item), *self._proposed(item)], int)
+        gaps = np.abs(item.times[masked] - item.times[index])
+        if not len(masked) or gaps.min() > 0.6 / TRACKED_RATE:
+            return b""
+        return self._overlay(self._layer(item, masked[gaps.argmin()]).read())
 
-    def do_accept(self, position: int) -> str:
+    def summarise(self, item: Item) -> Reply:
+        reviewed, states = self._reviewed(item), np.full(len(item.frames), UNLABELLED)
+        states[reviewed] = 0
+        progress, review = f"{len(reviewed)} reviewed" if reviewed else "not started", ""
+        if item.round and (waiting := len(np.setdiff1d(item.steps, reviewed))):
+            review = f"{waiting} of {len(item.steps)} frames wait"
+        elif waiting := len(np.intersect1d(self._proposed(item), self._steps(item))):
+            review = f"proposals to accept: {waiting}"
+        return {"progress": progress, "review": review, "blocks": miniature(states, [REVIEWED])}
+
+    # ---- Drawing
+
+    def do_stroke(self, at: Place, label: int, points: Points, radius: float) -> Reply:
+        """Paint with the brush."""
+        with self._drawing(at, "stroke") as (sketch, mask):
+            sketch.paint(mask, painting.stroke(points, radius, mask.shape), label)
+        return self.saved(at, SAVED)
+
+    def do_erase(self, at: Place, label: int, points: Points, radius: float) -> Reply:
+        """Take off a tool, or the chosen tissue."""
+        with self._drawing(at, "erasure") as (sketch, mask):
+            stroke = painting.stroke(points, radius, mask.shape)
+            sketch.erase(mask, stroke, label, tool_ids(self.study))
+        return self.saved(at, SAVED)
+
+    def do_polygon(self, at: Place, label: int, points: Points, shape: float) -> Reply:
+        """Fill a polygon, in place of its earlier form."""
+        with self._drawing(at, "polygon") as (sketch, mask):
+            sketch.paint_shape(mask, painting.polygon(points, mask.shape), label, shape)
+        return self.saved(at, SAVED)
+
+    def do_outline(self, at: Place, label: int, points: Points, shape: float) -> Reply:
+        """Paint what some clicks point to, in place of what the earlier ones did."""
+        region = self._prepared.outline(at.item.video, at.frame, points)
+        with self._drawing(at, "outline") as (sketch, mask):
+            sketch.paint_shape(mask, region, label, shape)
+        return self.saved(at, SAVED)
+
+    def do_corners(self, at: Place, point: list[float], shape: float) -> Reply:
+        """Lift the region under a point as a polygon. Nothing is saved until that is edited."""
+        mask = self._layer(at.item, at.index).read()
+        self.check(at, FrameMask.name, mask)
+        label, points = self._sketch(at.item.video, at.frame).lift(mask, point, shape)
+        if label not in self._colours():
+            raise InputError("There is no region there.")
+        return {"points": points, "label": label}
+
+    def do_prepare(self, at: Place) -> Iterator[Reply]:
+        """Get this frame and the next steps ready for outlining, until the view moves on."""
+        steps, turn = self._steps(at.item), self._picture_requests
+        for index in (at.index, *steps[steps > at.index][:PREPARED_AHEAD]):
+            video, frame = at.item.video, int(at.item.frames[index])
+            if turn == self._picture_requests and not self._prepared.ready(video, frame):
+                yield {"progress": "Preparing this frame…" if index == at.index else ""}
+                self._prepared.prepare(video, frame)
+
+    # ---- Whole frames
+
+    def do_accept(self, at: Place) -> Reply:
         """Review a frame as it is shown."""
-        frame = self.on_show()[1][position]
-        return self._review(frame, self._mask(frame))
+        with self.editing(at, self._layer(at.item, at.index), "review of a frame"):
+            pass
+        return self.saved(at, SAVED)
 
-    def do_clear(self, position: int) -> str:
+    def do_clear(self, at: Place) -> Reply:
         """Review a frame as showing nothing."""
-        video, frames = self.on_show()
-        return self._review(frames[position], np.zeros(video.size, np.uint8))
+        with self.editing(at, self._layer(at.item, at.index), "emptying of a frame") as mask:
+            mask[:] = 0
+        return self.saved(at, SAVED)
 
-    def do_carry(self, position: int) -> str:
-        """Propose what was changed on this frame for the unreviewed frames around it."""
-        video, frames = self.on_show()
-        first, mask = max(0, position - REACH), self._mask(frames[position])
-        near, here = frames[first : position + REACH + 1], position - first
-        change = np.where(mask != self._start(frames[position]), mask, IGNORE).astype(np.uint8)
-        greys, drafts = [grey(picture) for picture in video.read(near)], {}
-        for way in (slice(here, None), slice(here, None, -1)):
-            for frame, moved in zip(near[way][1:], carry(change, greys[way]), strict=True):
-                if not self._path(frame).is_file():
-                    drafts[self._draft(frame)] = png(
-                        np.where(moved == IGNORE, self._start(frame), moved)
-                    )
-        self.journal.write(drafts)
-        return f"Proposed for {len(drafts)} frames. Accept or correct each of them."
+    def do_carry(self, at: Place) -> Iterator[Reply]:
+        """Propose this frame's mask for the unreviewed frames around it."""
+        mask = self._layer(at.item, at.index).read()
+        self.check(at, FrameMask.name, mask)
+        if not mask.any():
+            raise InputError("This frame's mask is blank, so there is nothing to carry.")
+        runs = list(legs(at.item, at.index, self._reviewed(at.item), self._proposed(at.item)))
+        yield {"progress": "Loading the model…"}
+        proposals: dict[Path, bytes] = {}
+        for leg in runs:
+            for layer, proposal in self._carried(at.item, leg):
+                proposals[layer.proposal] = png(proposal)
+                total = sum(len(leg) - 1 for leg in runs)
+                yield {"progress": f"Carrying: {len(proposals)} of {total} frames"}
+        with self._writing:
+            pin_mask_ids(self.study)
+            self.write(at, "carry of a mask", proposals)
+        yield self.saved(at, f"Proposed for {len(proposals)} frames. Accept or correct the steps.")
 
-    def do_tick(self) -> None:
-        """Only log the time."""
+    def do_time(self, at: Place, seconds: float) -> Reply:
+        """Log the time that the person has been active."""
+        with self._writing:
+            self._log(at.item, seconds)
+        return {}
 
-    def _review(self, frame: int, mask: np.ndarray) -> str:
-        self.journal.write({self._path(frame): png(mask)})
-        return "Saved in masks/."
+    # ---- Helpers
 
-    def _path(self, frame: int) -> Path:
-        return mask_path(self.study.refreshed("masks"), self.on_show()[0], frame)
+    def _carried(self, item: Item, leg: list[int]) -> Iterator[tuple[FrameMask, np.ndarray]]:
+        """A class that the first frame never showed keeps what is proposed for it elsewhere."""
+        from sparsesurg.annotation.carry import shrink
 
-    def _draft(self, frame: int) -> Path:
-        return self.state / "drafts" / self.on_show()[0].name / f"{frame}.png"
+        first, *others = (self._layer(item, index) for index in leg)
+        mask, rising = first.read(), sorted(leg)
+        decided = np.setdiff1d([mask, first.unreviewed()], [0])
+        pictures = dict(zip(rising, map(shrink, item.video.read(item.frames[rising])), strict=True))
+        masks = self._carrier.carry(mask, [pictures[i] for i in leg], tool_ids(self.study))
+        for layer, carried in zip(others, masks, strict=True):
+            earlier = layer.unreviewed()
+            yield layer, np.where((carried > 0) | np.isin(earlier, decided), carried, earlier)
 
-    def _mask(self, frame: int) -> np.ndarray:
-        """What is shown: the reviewed mask, or else a carried one, or else the start."""
-        for path in (self._path(frame), self._draft(frame)):
-            if path.is_file():
-                return read_mask(self.study, self.on_show()[0], path)
-        return self._start(frame)
+    @cached_property
+    def _carrier(self) -> "Carrier":
+        from sparsesurg.annotation.carry import Carrier
 
-    def _start(self, frame: int) -> np.ndarray:
-        item = self._items[self.item]
-        path = item.round and item.round.predicted(item.video, frame)
-        if path and path.is_file() and not self.from_scratch:
-            return read_mask(self.study, item.video, path)
-        return np.zeros(item.video.size, np.uint8)
+        return Carrier(self.models)
+
+    @contextmanager
+    def _drawing(self, at: Place, title: str) -> Iterator[tuple[Sketch, np.ndarray]]:
+        with self.editing(at, self._layer(at.item, at.index), title) as mask:
+            yield self._sketch(at.item.video, at.frame), mask
+
+    def _layer(self, item: Item, index: int) -> FrameMask:
+        frame = int(item.frames[index])
+        predicted = item.round.predicted(item.video, frame) if item.round else None
+        proposal = self._proposals(item) / f"{frame}.png"
+        return FrameMask(
+            self.study, item.video, frame, proposal, None if self.from_scratch else predicted
+        )
+
+    def _proposals(self, item: Item) -> Path:
+        return self.state / "drafts" / item.video.name
+
+    def _reviewed(self, item: Item) -> list[int]:
+        return item.indexes(list(mask_files(self.study.refreshed("masks"), item.video))).tolist()
+
+    def _proposed(self, item: Item) -> list[int]:
+        carried = item.indexes(list(numbered(self._proposals(item), {".png"})))
+        predicted = item.steps if item.round and not self.from_scratch else []
+        return sorted({*carried.tolist(), *map(int, predicted)} - set(self._reviewed(item)))
+
+    def _steps(self, item: Item) -> np.ndarray:
+        return np.union1d(item.steps, [*self._reviewed(item), len(item.frames) - 1])
+
+    def _classes(self) -> tuple[list[Reply], list[Reply]]:
+        """Tools have the colours of their tracks. A new class changes no other's key or colour."""
+        names, tools = mask_classes(self.study), tool_ids(self.study)
+        tissues = [label for label in names if label and label not in tools]
+        tool_classes, tissue_classes = (
+            [{"label": i, "name": names[i], "colour": shade(n)} for n, i in enumerate(labels)]
+            for labels, shade in ((tools, tool_colour), (tissues, colour))
+        )
+        return tool_classes, tissue_classes
+
+    def _colours(self) -> dict[int, str]:
+        return {one["label"]: one["colour"] for group in self._classes() for one in group}
+
+    def _overlay(self, mask: np.ndarray) -> bytes:
+        return painting.overlay(mask, self._colours(), tool_ids(self.study))
 
     def _log(self, item: Item, spent: float) -> float:
         """Only a round's clips are timed, since only they are comparable."""
-        if not item.round:
+        if not (item.round and item.clip):
             return 0
         workflow = "scratch" if self.from_scratch else "correcting"
-        return log_time(self.state, item.round.number, item.name, workflow, spent)
+        return log_time(
+            self.rounds, item.round.number, clip_name(item.video, item.clip), workflow, spent
+        )

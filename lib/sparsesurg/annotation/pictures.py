@@ -1,66 +1,97 @@
-"""The pictures that an editor shows, decoded before they are asked for."""
+"""The pictures that an editor shows. Any format plays, since the browser only ever gets JPEGs."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from sparsesurg.annotation.items import Item
 from sparsesurg.study.video import Video
 
-WIDEST = 960  # pixels that a picture is sent at
-AROUND = 12  # steps that are kept ready on either side
-KEPT = 600  # pictures
+STILL, MOVING, THUMBNAIL = 1920, 960, 160  # the most pixels across
+MOST_PER_SECOND = 31  # pictures while playing
+AHEAD = 8  # stills that are decoded before they are asked for
+KEPT = 200  # stills
 
 
 @dataclass(eq=False)
 class Reader:
     """A decoder that is left open, since starting one can cost ten seconds of video."""
 
-    frames: np.ndarray
-    position: int  # of its next picture
+    video: Video
+    frames: np.ndarray  # that are still to come
     pictures: Iterator[np.ndarray]
 
 
 class Pictures:
-    """JPEGs of frames. One thread does all the decoding, and drops what is no longer wanted."""
+    """For use by one thread."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[Video, int], bytes] = {}
+        self._stills: dict[tuple[Video, int], bytes] = {}
         self._readers: list[Reader] = []  # usually one ahead of the person, and one behind
-        self._worker, self._turn = ThreadPoolExecutor(1), 0
 
-    def get(self, video: Video, frames: np.ndarray, position: int) -> bytes:
-        """The picture of `frames[position]`."""
-        self._turn += 1
-        picture = self._kept.get((video, frames[position]))
-        picture = picture or self._worker.submit(self._decode, video, frames, position).result()
-        self._worker.submit(self._prepare, video, frames, position, self._turn)
-        return picture
+    def still(self, video: Video, frames: np.ndarray) -> bytes:
+        """The first of some rising frames. The others are those that will probably follow."""
+        key = video, int(frames[0])
+        self._stills[key] = self._stills.pop(key, None) or jpeg(self.read(video, frames), STILL)
+        if len(self._stills) > KEPT:
+            del self._stills[next(iter(self._stills))]
+        return self._stills[key]
 
-    def _prepare(self, video: Video, frames: np.ndarray, position: int, turn: int) -> None:
-        ahead = range(position + 1, min(position + AROUND, len(frames)))
-        behind = range(max(0, position // AROUND - 1) * AROUND, position)  # in whole blocks
-        for near in (*ahead, *behind):
-            if turn == self._turn and (video, frames[near]) not in self._kept:
-                self._decode(video, frames, near)
+    def has(self, video: Video, frame: int) -> bool:
+        """Whether a still is ready."""
+        return (video, frame) in self._stills
 
-    def _decode(self, video: Video, frames: np.ndarray, position: int) -> bytes:
-        if picture := self._kept.get((video, frames[position])):
-            return picture
-        fitting = (r for r in self._readers if r.frames is frames and r.position == position)
-        reader = next(fitting, None) or Reader(frames, position, video.read(frames[position:]))
+    def read(self, video: Video, frames: np.ndarray) -> np.ndarray:
+        """Decode the first of some rising frames, and stay ready for the others."""
+        ready = (r for r in self._readers if r.video == video and frames[0] in r.frames[:AHEAD])
+        reader = next(ready, None) or Reader(video, frames, video.read(frames))
         self._readers = [other for other in self._readers if other is not reader][-1:]
-        picture = self._kept[video, frames[position]] = _jpeg(next(reader.pictures))
-        reader.position += 1
+        passed = int(reader.frames.searchsorted(frames[0])) + 1
+        for _ in range(passed):
+            picture = next(reader.pictures)
+        reader.frames = reader.frames[passed:]
         self._readers.append(reader)  # only now, so that one that failed is not used again
-        if len(self._kept) > KEPT:
-            del self._kept[next(iter(self._kept))]
         return picture
 
 
-def _jpeg(picture: np.ndarray) -> bytes:
-    scale = min(1, WIDEST / picture.shape[1])
+def itinerary(item: Item, index: int, stride: str) -> tuple[np.ndarray, range]:
+    """Rising indexes that include `index`, and the positions among them to have ready next.
+
+    `stride` is how the person last moved: by `steps` or `frames`, and perhaps `back`.
+    """
+    by_frames = stride.startswith("frames")
+    route = np.arange(len(item.frames)) if by_frames else np.union1d(item.steps, [index])
+    here = int(route.searchsorted(index))
+    if stride.endswith("back"):  # in whole blocks, since decoding only runs forwards
+        return route, range(max(0, here // AHEAD - 1) * AHEAD, here)
+    return route, range(here + 1, min(here + AHEAD, len(route)))
+
+
+def played(item: Item, index: int, speed: float, skim: bool) -> np.ndarray:
+    """The indexes to show after one. Skimming shows only key frames, which are quick to decode."""
+    last = len(item.frames) - 1
+    if index == last:
+        return np.zeros(0, int)
+    keys = item.indexes(item.video.keyframes) if skim else np.zeros(0, int)
+    route = keys[keys > index] if len(keys) else np.arange(index + 1, last + 1)
+    seconds = np.median(np.diff(item.times[keys if len(keys) > 1 else slice(100)]))
+    stride = int(np.ceil(speed / seconds / MOST_PER_SECOND))
+    return np.union1d(route[stride - 1 :: stride], [last])
+
+
+def thumbnail(item: Item, first: int, last: int) -> bytes:
+    """A small picture from between two indexes: a key frame, if there is one."""
+    frames = item.frames[first : last + 1]
+    choices = np.intersect1d(frames, item.video.keyframes, assume_unique=True)
+    choices = choices if len(choices) else frames
+    return jpeg(next(item.video.read([choices[len(choices) // 2]])), THUMBNAIL)
+
+
+def jpeg(picture: np.ndarray, widest: int) -> bytes:
+    """An RGB picture, shrunk if it is wider."""
+    scale = min(1, widest / picture.shape[1])
     small = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1].tobytes()
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 90]
+    return cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), quality)[1].tobytes()

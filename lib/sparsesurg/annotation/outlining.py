@@ -1,0 +1,55 @@
+"""Masks from clicks, on frames that are prepared before they are clicked."""
+
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sparsesurg.annotation.models import Models
+from sparsesurg.annotation.painting import Points
+from sparsesurg.errors import InputError
+from sparsesurg.study.video import Video
+
+if TYPE_CHECKING:
+    from sparsesurg.models.click_segmenter import ClickSegmenter
+
+KEPT = 12  # embeddings, of 17 MB each
+
+
+class PreparedFrames:
+    """One thread may prepare a frame while another outlines on one that is ready."""
+
+    def __init__(self, models: Models) -> None:
+        self._models, self._preparing = models, Lock()
+        self._segmenter: ClickSegmenter | None = None
+        self._embeddings: dict[tuple[Video, int], list] = {}
+
+    def ready(self, video: Video, frame: int) -> bool:
+        """Whether a click there will be answered quickly."""
+        return (video, frame) in self._embeddings
+
+    def prepare(self, video: Video, frame: int) -> list:
+        """A frame's embedding."""
+        if embedding := self._embeddings.get((video, frame)):
+            return embedding
+        with self._preparing:
+            if not self.ready(video, frame):
+                self._embeddings[video, frame] = self._loaded().embed(next(video.read([frame])))
+            if len(self._embeddings) > KEPT:
+                del self._embeddings[next(iter(self._embeddings))]
+            return self._embeddings[video, frame]
+
+    def outline(self, video: Video, frame: int, points: Points) -> np.ndarray:
+        """The region that some clicks, and perhaps a box, point to."""
+        embedding = self.prepare(video, frame)
+        return self._loaded().segment(embedding, np.array(points), video.size)
+
+    def _loaded(self) -> "ClickSegmenter":
+        if not self._models.sam:
+            raise InputError("Outlining needs SAM 2, but `sam` is empty.")
+        if self._segmenter is None:
+            from sparsesurg.models.click_segmenter import ClickSegmenter
+            from sparsesurg.speed.device import pick_device
+
+            self._segmenter = ClickSegmenter(self._models.sam, pick_device(self._models.device))
+        return self._segmenter
