@@ -6,7 +6,7 @@ BASE_URL ?= https://github.com
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: all test lint sample lab experiments bench gpu notebooks
+.PHONY: all test integration lint sample lab experiments bench gpu notebooks
 
 all: $(READY)  ## Run the pipeline, then print the headline scores
 	@$(BIN)/dvc repro --all-pipelines  # the same stages, but dvc.lock is parsed once, not twice
@@ -16,6 +16,9 @@ all: $(READY)  ## Run the pipeline, then print the headline scores
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+integration: $(READY)  ## The editors in JupyterLab, and Label Studio if LABEL_STUDIO names it
+	$(BIN)/pytest tests/integration
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ timestamps:
     cnn_one_cycle: false
     cnn_focus: 0
   inception_mstcn: {}
-  xception_mstcn: &xception {cnn: timm/legacy_xception.tf_in1k}
+  xception_mstcn: &xception {cnn: legacy_xception.tf_in1k}
   inception_sahc: &sahc {temporal: sahc, learning_rate: 0.00005, smoothing: 1}
   resnet_sahc: {<<: [*resnet, *sahc]}
   xception_sahc: {<<: [*xception, *sahc]}

@@ -27,6 +27,7 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
+from queue import Queue
 from unittest.mock import patch
 
 import cv2
@@ -40,6 +41,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv1d, cosine_similarity, dropout, normalize, one_hot
 
 from sparsesurg import defaults
+from sparsesurg.annotation.editor import Editor
 from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.timelines import TimelineEditor
 from sparsesurg.commands.cells import run_cells
@@ -520,14 +522,19 @@ def command(*words: object) -> None:
     subprocess.run([program, *words], check=True, capture_output=True)
 
 
-def pace(editor: object, do: str, **details: object) -> float:
-    took, first = [], editor.position
-    for position in range(first + 1, first + 1 + sized(60)):
-        start = time.perf_counter()
-        editor.handle(do, position=position, **details)
+def pace(editor: Editor, do: str, **details: object) -> float:
+    """Each command follows a move to the next step, and is followed by a look at its result."""
+    took, steps = [], editor.items[0].steps
+    for index in steps[len(steps) // 2 :][: sized(60)].tolist():
+        seen, start = editor.perform("scene", index=index)["versions"], time.perf_counter()
+        answered = Queue()
+        request = {"do": do, "view": "", "id": 0, "index": index, "seen": seen, **details}
+        editor.receive(request, lambda reply, _, answered=answered: answered.put(reply))
+        if error := answered.get().get("error"):
+            raise RuntimeError(error)
+        if do not in ("picture", "scene"):
+            editor.perform("scene", index=index)
         took.append(time.perf_counter() - start)
-        if editor.scene["failed"]:
-            raise RuntimeError(editor.scene["status"])
         time.sleep(max(0, 0.2 - took[-1]))
     return np.percentile(took, 95)
 
@@ -542,14 +549,12 @@ if "editors" in wanted:
     timeline, mask = (kind(long, scratch / "state", 1) for kind in (TimelineEditor, MaskEditor))
     stroke = {"label": 1, "points": [[0.2, 0.2], [0.6, 0.5]], "radius": 0.02}
     for task, editor, do, details in (
-        ("step through a timeline", timeline, "show", {}),
+        ("step through a timeline", timeline, "picture", {}),
         ("click a phase", timeline, "click", {"phase": 1}),
         ("mark a tool", timeline, "tool", {"tool": 1}),
-        ("step through masks", mask, "show", {}),
-        ("paint a stroke", mask, "draw", stroke),
+        ("step through masks", mask, "scene", {}),
+        ("paint a stroke", mask, "stroke", stroke),
     ):
-        editor.handle("show", position=editor.scene["length"] // 2)
-        time.sleep(2 * min(scale, 1))  # a person looks before going on
         race.note(task, "ours", seconds=pace(editor, do, **details), limit=0.1)
 
 # %% [markdown]

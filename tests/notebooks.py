@@ -1,7 +1,12 @@
 """Notebooks at tiny settings, run in this process, which spares each test the imports."""
 
 import json
+import tempfile
+from pathlib import Path
 
+from imports import ROOT
+
+from sparsesurg import defaults
 from sparsesurg.commands import cells
 from sparsesurg.pipeline.settings import declared
 
@@ -41,6 +46,8 @@ SCORED = {
 def run_cells(name, shared, until="", **settings):
     """The notebook's variables, once it has finished, stopped or been skipped."""
     given = {k: v for k, v in shared.items() if k in declared(name)} | TINY.get(name, {}) | settings
+    if "state" in declared(name) and Path.cwd().is_relative_to(ROOT):  # keep out of the checkout
+        given.setdefault("state", tempfile.mkdtemp(dir=defaults.cache()))
     return cells.run_cells(name, given, until)
 
 

@@ -147,7 +147,7 @@ def pretend_gpu():
     def copied(weight, memo, plainly=torch.nn.Parameter.__deepcopy__):
         return placed(plainly(weight, memo), on_card(weight))
 
-    cuda = {"device_count": lambda: 1, "is_bf16_supported": lambda **_: True}
+    cuda = {"device_count": lambda: 1, "get_device_capability": lambda _: (9, 0)}
     cuda |= {"synchronize": lambda *_: card.wait("synchronize")}
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **cuda))

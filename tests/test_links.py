@@ -34,8 +34,9 @@ def test_the_editor_leads_to_the_quarters_of_each_discovered_segment(runs, phant
     found = pd.read_csv(runs / "tasot/predictions/phase/ours/op01.csv").label.to_numpy()
     editor = TimelineEditor(open_study(phantom), tmp_path, 1, None, runs / "tasot")
     quarters = {int(a + (b - a) * share) for a, b, _ in segments(found) for share in (0.25, 0.75)}
-    assert editor.scene["advice"] == [(position, "click") for position in sorted(quarters)]
-    assert not editor.scene["predicted"]
+    scene, steps = editor.perform("scene"), editor.items[0].steps
+    assert scene["advice"] == [(steps[position], "click") for position in sorted(quarters)]
+    assert not scene["prediction"]
 
 
 def test_each_budget_is_counted_scored_on_the_test_patient_and_plotted(run, runs, phantom):

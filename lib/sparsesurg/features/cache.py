@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsesurg import defaults
 from sparsesurg.files import atomic
-from sparsesurg.models.weights import local_folder
+from sparsesurg.models.weights import is_spare, local_folder
 from sparsesurg.study.video import Video, visible
 
 
@@ -41,9 +41,10 @@ def video_key(video: Video) -> str:
 
 
 def model_key(name: str) -> str:
-    """A model's hub name, or the digest of its local files."""
-    folder = local_folder(name)
-    return content_key([path for path in visible(folder) if path.is_file()]) if folder else name
+    """A model's hub name, or the digest of its folder without the weights that were not named."""
+    if not (folder := local_folder(name)):
+        return name
+    return content_key([p for p in visible(folder) if p.is_file() and not is_spare(p, name)])
 
 
 class FeatureStore:

@@ -121,7 +121,8 @@ def summary(out: Path) -> str:
     record = read_record(out)
     title = f"{record['notebook']} on {record['data']}"
     if record["status"] != "finished":
-        return f"{title}: {record['status']}. {record['note']}"
+        stopped = f"{title}: {record['status']}. {record['note']}"
+        return "\n".join([stopped, *record.get("remarks", [])])
     lines = [f"{title}, {record['seconds']:.0f} s. {record['note']}".strip()]
     lines += record.get("remarks", [])
     if (out / "metrics.json").is_file():

@@ -14,6 +14,7 @@ from typing import Any
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
+from sparsesurg.features.out_of_body import notice
 from sparsesurg.files import save
 from sparsesurg.pipeline.outputs import (
     FORMAT,
@@ -87,6 +88,9 @@ class Run:
         """End the run as `finished`, `skipped` or `waiting`. Only the first replaces results."""
         staging, earlier = self.out, finished_record(self.destination)
         self._note = note if status == "finished" else None
+        if (withheld := notice(self.study)) and withheld not in self.remarks:
+            self.remarks.append(withheld)
+            print(withheld)
         try:
             if status == "finished" or not earlier:
                 self._write_record("unfinished", "")
