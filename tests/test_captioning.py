@@ -8,6 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -182,17 +183,27 @@ def test_failures_in_a_row_stop_the_run_but_scattered_ones_never_do(folder, serv
     assert [len(caption()[1]), len(caption()[1])] == [6, 6]
 
 
+def pictures(server):
+    parts = [part for _, _, body in server.seen for part in body["contents"][0]["parts"]]
+    jpegs = [part["inline_data"]["data"] for part in parts if "inline_data" in part]
+    return [np.array(Image.open(io.BytesIO(base64.b64decode(jpeg)))) for jpeg in jpegs]
+
+
 def test_frames_out_of_the_body_are_not_sent(folder, server, caption):
     folder.write("study.yaml", "out_of_body: Out").write(
         "phases/a.csv", "frame,phase\n0,In\n10,Out\n45,In"
     )
     caption("gemini")
-    parts = [part for _, _, body in server.seen for part in body["contents"][0]["parts"]]
-    jpegs = [
-        base64.b64decode(part["inline_data"]["data"]) for part in parts if "inline_data" in part
-    ]
-    sent = {round((np.mean(Image.open(io.BytesIO(jpeg))) - 40) / 4) for jpeg in jpegs}
+    sent = {round((picture.mean() - 40) / 4) for picture in pictures(server)}
     assert sent == {*range(10), *range(45, 50)}
+
+
+def test_a_request_carries_no_burnt_in_name(folder, server, caption):
+    picture = cv2.circle(np.zeros((180, 320, 3), np.uint8), (160, 90), 100, (150, 60, 50), -1)
+    cv2.putText(picture, "DOE JANE 1961-03-12", (2, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 255, 0))
+    write_video(folder.root / "videos/a.mp4", np.arange(3.0), picture)
+    caption("gemini")
+    assert [(sent[..., 1].max() < 100, sent.any()) for sent in pictures(server)] == [(1, 1)] * 3
 
 
 def test_a_studys_own_captions_win_and_survive_a_round_trip(folder, server, caption):

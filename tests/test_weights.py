@@ -119,6 +119,7 @@ def test_an_unclear_name_is_refused_and_a_short_config_is_enough(tmp_path):
             Encoder(str(tmp_path / name), 224)
     (tmp_path / "config.json").write_text(json.dumps({"architecture": "test_vit"}))
     assert holds(Encoder(str(tmp_path / "a.pth"), 224).network, tensors)
+    assert holds(timm_model(str(tmp_path / "a.pth"), "", features_only=True).model, tensors)
 
 
 def test_only_the_named_weights_identify_a_model(local):

@@ -64,7 +64,7 @@ def is_spare(path: Path, name: str) -> bool:
 
 
 def timm_model(name: str, setting: str, **options: Any) -> Any:
-    """A pretrained timm model: by its name, or from a weights file with config.json beside it."""
+    """A pretrained timm backbone: by its name, or from a weights file with config.json beside it."""
     import timm
 
     from sparsesurg.models.state_dicts import load_backbone, read_tensors
@@ -88,16 +88,19 @@ def timm_model(name: str, setting: str, **options: Any) -> Any:
             )
         backbone = timm.create_model(source, num_classes=0)
         load_backbone(backbone, tensors, name)
-        if options == {"num_classes": 0}:
+        options["num_classes"] = 0
+        if len(options) == 1:
             return backbone
         checked = {"source": "", "state_dict": backbone.state_dict()}
         return timm.create_model(source, True, pretrained_cfg_overlay=checked, **options)
 
 
-def transformers_model(kind: Any, name: str, setting: str) -> Any:
+def transformers_model(kind: Any, name: str, setting: str, **options: Any) -> Any:
     """A pretrained transformers model of some class, in float32."""
     with fetching(name, setting):
-        model, report = kind.from_pretrained(name, dtype="float32", output_loading_info=True)
+        model, report = kind.from_pretrained(
+            name, dtype="float32", output_loading_info=True, **options
+        )
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise InputError(f"'{name}' lacks {missing[0]}. Set `{setting}` to a complete model.")
     return model
