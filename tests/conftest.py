@@ -30,6 +30,17 @@ def no_detector():
         yield screens
 
 
+@pytest.fixture
+def all_withheld(monkeypatch):
+    """The gate lets nothing through, so a picture in any figure has come another way."""
+
+    def refuse(figure, **_):
+        raise AssertionError(f"'{figure.layout.title.text}' has pictures that bypassed the gate")
+
+    monkeypatch.setattr("sparsesurg.views.gate.looks_outside", lambda _, __, n: np.ones_like(n) > 0)
+    monkeypatch.setattr("plotly.graph_objects.Figure.add_image", refuse)
+
+
 def save_model(folder, architecture, **arguments):
     """A timm model with random weights, saved as a user's local encoder would be."""
     import timm

@@ -208,6 +208,7 @@ def test_the_gate_blanks_at_the_source_size(tmp_path):
 DECODES = {"read", "glimpses", "chunks", "VideoCapture", "imread", "screening", "blanked"}
 EMITS = {"imencode", "imwrite", "add_image", "add_layout_image", "imshow", "b64encode"}
 EMITS |= {"fromarray", "add_stream", "VideoWriter", "post", "show", "display", "gallery"}
+OTHER_READERS = "features", "pixels", "self", "file"
 TRUSTED = {  # files that may do both, and why
     "study/video.py": "turns the decoder's pictures into arrays",
     "phantom/footage.py": "times the decoder on a temporary film",
@@ -223,7 +224,7 @@ def calls(path):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Call):
             owner, _, name = ast.unparse(node.func).rpartition(".")
-            if name != "read" or (node.args and not owner.endswith(("features", "pixels", "self"))):
+            if name != "read" or (node.args and not owner.endswith(OTHER_READERS)):
                 yield name
 
 

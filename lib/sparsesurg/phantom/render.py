@@ -54,8 +54,8 @@ def _render_operation(
         for frame, shot in enumerate(Scene(rng).film(script)):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(shot.picture, "rgb24")))
             if frame % FPS == 0:
-                seen = {tool for tool, _, _ in shot.instruments}
-                presence.append([frame, *(int(tool in seen) for tool in TOOLS)])
+                present = {tool for tool, _, _ in shot.instruments}
+                presence.append([frame, *(int(tool in present) for tool in TOOLS)])
             if frame % KEY_SPACING == 0 and drawn:
                 keys[frame] = shot
         container.mux(stream.encode())

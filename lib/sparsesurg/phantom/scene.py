@@ -86,13 +86,13 @@ class Scene:
             return CENTRE + (point - origin) @ np.linalg.inv(turn)
 
         held = site + 0.4 * (self.tissue.organ - site) + 22 * self.sway(time / 3)
-        seen = PIXELS - CENTRE + 2.5 * np.sin(1.5 * time + PIXELS[..., ::-1] / 60)  # breathing
+        offsets = PIXELS - CENTRE + 2.5 * np.sin(1.5 * time + PIXELS[..., ::-1] / 60)  # breathing
         for hand, task, target in zip(self.hands, step.hands, (held, site), strict=True):
             hand.move(task, on_screen(target), time)
-            seen -= (
+            offsets -= (
                 0.6 * hand.depth * blob(hand.aim, 34)[..., None] * (hand.aim - on_screen(target))
             )
-        where = (origin + seen @ turn).astype(np.float32)
+        where = (origin + offsets @ turn).astype(np.float32)
         x, y = np.clip(self.hands[1].point, 0, (WIDTH - 1, HEIGHT - 1)).astype(int)
         self._work(self.hands[1].action, step, where[y, x], time)
 
