@@ -31,23 +31,13 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from sparsesurg import defaults
-from sparsesurg.annotation.annotators import Oracle, Select, open_oracle
-from sparsesurg.errors import InputError
+from sparsesurg.annotation.annotators import Oracle, open_oracle
 from sparsesurg.evaluation.tool_masks.budgets import fit_budgets
 from sparsesurg.evaluation.tool_masks.effort import report_effort
 from sparsesurg.evaluation.tool_masks.scoring import MAIN, differences, evaluate
-from sparsesurg.evaluation.tool_masks.task import (
-    ClipFold,
-    FoldModels,
-    Paper,
-    Plan,
-    ToolMasks,
-    models_for,
-)
+from sparsesurg.evaluation.tool_masks.task import ClipFold, FoldModels, Paper, Plan, ToolMasks
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.methods.instruments.probes import self_train
-from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
-from sparsesurg.methods.instruments.selection import representative_clips
 from sparsesurg.methods.losses import masked_bce
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.pipeline.clips import VideoClip
@@ -282,9 +272,9 @@ def fit_paper(task: ToolMasks, oracle: Oracle, clips: list[VideoClip], plan: Pla
     run, settings = task.run, task.run.settings
     rng = run.random_stream("paper")
     initial = ClipCNN(task.feature_size, len(task.tools), settings.width, settings.narrow)
-    networks = {name: run.model.restore(name, deepcopy(initial)) for name in ("weak_only", "paper")}
+    networks = task.starting_networks(initial)
     if not run.trains:
-        return {name: [network.to(run.device).eval()] for name, network in networks.items()}
+        return {name: [network.eval()] for name, network in networks.items()}
 
     epochs = [settings.first_epochs] + [settings.round_epochs] * len(plan)
     schedule = [[b for _ in range(n) for b in epoch(clips, rng, settings)] for n in epochs]
@@ -294,12 +284,10 @@ def fit_paper(task: ToolMasks, oracle: Oracle, clips: list[VideoClip], plan: Pla
         "paper": [{}] + [{clip: masks[clip] for clip in chosen} for chosen in plan],
         "control": [masks] * len(schedule),
     }
-    if settings.control:
-        networks["control"] = deepcopy(networks["paper"])
     saved = {name: oracle.saved_rounds(name, clips, plan) for name in networks}
 
     def train(name: str) -> list[nn.Module]:
-        network, rounds = networks[name].to(run.device), progress(schedule, f"{name}: rounds")
+        network, rounds = networks[name], progress(schedule, f"{name}: rounds")
         return list(active_learning(network, rounds, corrections[name], saved[name], settings))
 
     return dict(zip(networks, thread_map(train, networks), strict=True))
@@ -349,6 +337,7 @@ def refine(probs: Tensor, picture: Tensor, settings: Settings, iterations: int) 
 
 
 paper = Paper(
+    sample_clips,
     functools.partial(predict, settings=settings),
     functools.partial(refine, settings=settings, iterations=settings.crf_iterations),
 )
@@ -413,46 +402,31 @@ show(heat("Self-training on a toy", panels, "x (patches)", "y (patches)"))
 
 
 # %%
-def selector(run: Experiment, method: str, models: FoldModels) -> Select:
-    """How a method chooses among the clips on offer."""
-    selection, clips = run.settings.selection, models.fold.clips
-    if selection == "cover" or (selection == "auto" and method == "ours"):
-        if not models.ours:
-            raise InputError("selection=cover uses the probe of `ours`. Set methods=both.")
-        return functools.partial(representative_clips, models.ours.coarse_probe, clips)
-    rng = run.random_stream("selection")
-    return functools.partial(sample_clips, rng, selection == "uniform", clips)
-
-
-def fit(task: ToolMasks, oracle: Oracle, fold: ClipFold) -> FoldModels:
+def fit(task: ToolMasks, oracle: Oracle, paper: Paper, fold: ClipFold) -> FoldModels:
     """The methods that were asked for, on one fold's clips."""
-    run, settings, clips, models = task.run, task.run.settings, fold.clips, FoldModels(fold)
+    run, models = task.run, FoldModels(fold)
     if "ours" in run.methods:
-        sizes = (task.feature_size, len(task.tools))
-        config = InstrumentSegmenter.Config(
-            *sizes, settings.focus, settings.our_steps, settings.our_frames
-        )
         high_res, rng = task.predictor.encoder, run.random_stream("ours")
-        ours = models.ours = run.model.restore("ours", InstrumentSegmenter(config)).to(run.device)
-        models.losses["ours: tool classifier"] = ours.fit(clips, high_res, rng)
+        ours = models.ours = task.new_segmenter()
+        models.losses["ours: tool classifier"] = ours.fit(fold.clips, high_res, rng)
         run.lap("ours: presence")
-        plan = models.plans["ours"] = oracle.plan(clips, selector(run, "ours", models))
-        models.presence_only, models.masks = deepcopy(ours), oracle.masks(clips, plan)
+        plan = models.plans["ours"] = oracle.plan("ours", models, paper)
+        models.presence_only, models.masks = deepcopy(ours), oracle.masks(fold.clips, plan)
         rng = run.random_stream("ours", "masks")
         models.losses["ours: foreground"] = ours.fit_masks(models.masks, high_res, rng)
         run.lap("ours: masks")
     if "paper" in run.methods:
-        plan = models.plans["paper"] = oracle.plan(clips, selector(run, "paper", models))
-        models.networks = fit_paper(task, oracle, clips, plan)
+        plan = models.plans["paper"] = oracle.plan("paper", models, paper)
+        models.networks = fit_paper(task, oracle, fold.clips, plan)
         run.lap("paper")
     return models
 
 
 # %%
 run.begin("mask")
-final = fit(task, oracle, task.folds[-1])
-oracle.ask(task, final, paper, selector(run, run.methods[-1], final))
-fitted = [fit(task, oracle, fold) for fold in task.folds[:-1]] + [final]
+final = fit(task, oracle, paper, task.folds[-1])
+oracle.ask(task, final, paper)
+fitted = [fit(task, oracle, paper, fold) for fold in task.folds[:-1]] + [final]
 task.keep(final)
 other_budgets = fit_budgets(task, fitted)
 show(losses(run.losses))
@@ -462,8 +436,7 @@ show(losses(run.losses))
 # probes needed no mask, and the fine one is dark outside the focus.
 
 # %%
-example = task.example_clips()
-models = models_for(example[0].video, fitted)
+example, models = task.example(fitted)
 if models.networks:
     show(maps_figure(run, example, models.networks["paper"], paper.predict))
 if models.ours:
@@ -487,8 +460,7 @@ show(rounds_figure(run.scores.table(), MAIN, run.data))
 overview
 
 # %% [markdown]
-# Each pair of methods is compared on the same patients. With six or more, it has a bootstrap
-# interval.
+# Pairs of methods are compared on the same patients, with a bootstrap interval if there are six.
 
 # %%
 differences(task)

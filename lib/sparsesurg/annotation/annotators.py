@@ -1,6 +1,7 @@
 """Who corrects the clips of `active_masks`: a person, or a simulation from the study's masks."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pandas as pd
 
 from sparsesurg.annotation.rounds import instructions, open_round, private_folder, read_rounds
 from sparsesurg.annotation.timings import FILE, compare_workflows, read_timings
+from sparsesurg.errors import InputError
 from sparsesurg.evaluation.tool_masks.task import FoldModels, Paper, Plan, ToolMasks
 from sparsesurg.features.cache import content_key, digest, video_key
 from sparsesurg.methods.instruments.data import Frame, masked_frames
+from sparsesurg.methods.instruments.selection import representative_clips
 from sparsesurg.pipeline.clips import VideoClip
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.resume import SavedRounds
@@ -31,7 +34,7 @@ class Oracle:
         other = [Path(run.settings.timings).expanduser()] if run.settings.timings else []
         self._timings = read_timings(*logs, *other)
 
-    def plan(self, clips: Clips, select: Select) -> Plan:
+    def plan(self, method: str, models: FoldModels, paper: Paper) -> Plan:
         """The clips that are corrected in each round."""
         raise NotImplementedError
 
@@ -43,7 +46,7 @@ class Oracle:
         """Where one of the paper's networks is kept between processes."""
         return SavedRounds()
 
-    def ask(self, task: ToolMasks, models: FoldModels, paper: Paper, select: Select) -> None:
+    def ask(self, task: ToolMasks, models: FoldModels, paper: Paper) -> None:
         """If a round is still to come, export it and end the notebook."""
 
     def times(self) -> dict[str, pd.DataFrame]:
@@ -58,14 +61,25 @@ class Oracle:
         """A sentence on what was corrected."""
         raise NotImplementedError
 
+    def _selector(self, method: str, models: FoldModels, paper: Paper) -> Select:
+        selection, clips = self.run.settings.selection, models.fold.clips
+        if selection == "cover" or (selection == "auto" and method == "ours"):
+            if not models.ours:
+                raise InputError("selection=cover uses the probe of `ours`. Set methods=both.")
+            return partial(representative_clips, models.ours.coarse_probe, clips)
+        rng = self.run.random_stream("selection")
+        return partial(paper.select, rng, selection == "uniform", clips)
+
 
 class Simulated(Oracle):
     """Reveals stored masks, in all its rounds at once. Each method chooses its own clips."""
 
-    def plan(self, clips: Clips, select: Select) -> Plan:
+    def plan(self, method: str, models: FoldModels, paper: Paper) -> Plan:
         rounds, size = self.run.settings.rounds, self.run.settings.clips_per_round
+        clips = models.fold.clips
         if not (clips and rounds):
             return []
+        select = self._selector(method, models, paper)
         chosen = select([clip for clip in clips if len(clip.masked)], rounds * size)
         return [chosen[n * size : (n + 1) * size] for n in range(rounds)]
 
@@ -86,8 +100,8 @@ class Person(Oracle):
         if self.rounds and self.rounds[-1].waiting(run.study) and not run.settings.partial:
             run.skip(instructions(run.study, self.state, self.rounds[-1]), "waiting")
 
-    def plan(self, clips: Clips, select: Select) -> Plan:
-        plan = []
+    def plan(self, method: str, models: FoldModels, paper: Paper) -> Plan:
+        clips, plan = models.fold.clips, []
         for past in self.rounds:
             asked = {(video, frame) for video, frames in past.clips for frame in frames}
             plan.append(
@@ -115,12 +129,13 @@ class Person(Oracle):
             stems.append(private_folder(self.state) / "learners" / name)
         return SavedRounds(method, stems)
 
-    def ask(self, task: ToolMasks, models: FoldModels, paper: Paper, select: Select) -> None:
+    def ask(self, task: ToolMasks, models: FoldModels, paper: Paper) -> None:
         run, number = self.run, len(self.rounds) + 1
         if number > run.settings.rounds:
             return
         if exported := read_rounds(run.study, self.state)[number - 1 :]:  # the cell is run again
             run.skip(instructions(run.study, self.state, exported[0]), "waiting")
+        select = self._selector(run.methods[-1], models, paper)
         if chosen := self._next_clips(models.fold.clips, select):
             masks = (mask for clip in chosen for mask in _suggested(task, models, paper, clip))
             frames = [(clip.video, clip.frames.tolist()) for clip in chosen]

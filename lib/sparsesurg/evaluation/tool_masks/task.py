@@ -1,6 +1,7 @@
 """A study as clips, divided into folds, and what is fitted on each fold."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from sparsesurg.study.sampling import working_frames
 from sparsesurg.study.video import Video
 
 TASK = "mask"
+PAPER_NETWORKS = ("weak_only", "paper")  # that a checkpoint holds
 POSTPROCESSING = ("background", "crf_", "sam")  # the starts of those settings' names
 Plan = list[list[VideoClip]]  # each round's corrected clips
 
@@ -45,8 +47,9 @@ class FoldModels:
 
 
 class Paper(NamedTuple):
-    """The notebook's way from a network to masks."""
+    """The notebook's functions."""
 
+    select: Callable[..., list[VideoClip]]  # from a generator, `uniform`, clips, offered and count
     # A network and a clip's patches, to (C,) presence, (T, C, h, h) maps and (T, C, S, S) probs.
     predict: Callable[[nn.Module, Tensor], tuple[Tensor, Tensor, Tensor]]
     refine: Callable[[Tensor, Tensor], Tensor]  # a frame's probs, given its (3, S, S) picture
@@ -78,13 +81,13 @@ class ToolMasks:
         masked = [video for video in frames if mask_files(study, video)]
         splits = run.folds([video for video in frames if labelled[video]], masked)
         self.train_videos = splits[-1].train
-        if run.trains and not self.train_videos:
-            run.skip(
-                "Add `tools/<video>.csv` for a training video: a `frame` or `time` column, then a "
-                "column of 0 and 1 for each tool."
-            )
         self.folds = [ClipFold([c for v in s.train for c in labelled[v]], s.test) for s in splits]
         self.clip_counts = self._count(self.folds[-1].clips)  # that show each tool
+        if run.trains and not self.clip_counts.any():
+            run.skip(
+                "Add `tools/<video>.csv` for a training video that shows a tool: a `frame` or "
+                "`time` column, then a column of 0 and 1 for each tool."
+            )
         if run.trains:
             rare = self.clip_counts < self.clip_counts.mean()
             run.model.facts["minority"] = np.array(self.tools)[rare].tolist()
@@ -102,6 +105,26 @@ class ToolMasks:
         settings = self.run.settings
         return MaskPredictor(settings.encoder, settings.image_size, settings.sam, self.run.device)
 
+    def new_segmenter(self) -> InstrumentSegmenter:
+        """Ours, with the weights of any earlier model."""
+        settings = self.run.settings
+        config = InstrumentSegmenter.Config(
+            feature_size=self.feature_size,
+            tool_count=len(self.tools),
+            focus=settings.focus,
+            steps=settings.our_steps,
+            max_masks=settings.our_frames,
+        )
+        return self.run.model.restore("ours", InstrumentSegmenter(config)).to(self.run.device)
+
+    def starting_networks(self, initial: nn.Module) -> dict[str, nn.Module]:
+        """Copies for the paper's method and its baselines, with any earlier model's weights."""
+        run = self.run
+        networks = {name: run.model.restore(name, deepcopy(initial)) for name in PAPER_NETWORKS}
+        if run.settings.control and run.trains:
+            networks["control"] = deepcopy(networks["paper"])
+        return {name: network.to(run.device) for name, network in networks.items()}
+
     def prevalence(self, fold: ClipFold) -> np.ndarray:
         """The baseline for presence: the share of the fold's training clips that show each tool."""
         if not self.run.trains:
@@ -110,17 +133,18 @@ class ToolMasks:
 
     def keep(self, models: FoldModels) -> None:
         """Make these the run's models."""
-        networks = {name: rounds[-1] for name, rounds in models.networks.items()}
-        networks.pop("control", None)
+        self.run.model.networks.clear()  # an earlier fit may have had other methods
+        if models.networks:
+            self.run.model.keep(**{name: models.networks[name][-1] for name in PAPER_NETWORKS})
         if models.ours:
-            networks["ours"] = models.ours
-        self.run.model.keep(**networks)
+            self.run.model.keep(ours=models.ours)
         self.run.losses = {name: losses for name, losses in models.losses.items() if losses}
 
-    def example_clips(self) -> list[VideoClip]:
-        """Those of the video to show: a held-out one if there is any, and with the most masks."""
+    def example(self, fitted: Sequence[FoldModels]) -> tuple[list[VideoClip], FoldModels]:
+        """The clips and models of the video to show: held out if any is, with the most masks."""
         videos = [video for fold in self.folds for video in fold.test] or list(self.clips)
-        return max((self.clips[video] for video in videos), key=lambda c: len(c[0].mask_files))
+        video = max(videos, key=lambda video: len(self.clips[video][0].mask_files))
+        return self.clips[video], models_for(video, fitted)
 
     def _count(self, clips: Sequence[VideoClip]) -> np.ndarray:
         return sum((clip.tools == 1 for clip in clips), np.zeros(len(self.tools)))
