@@ -214,6 +214,8 @@ def test_a_person_is_offered_only_clips_that_the_gate_allows(run, phantom, tmp_p
     run("active_masks", study=phantom, out=tmp_path / "out", **settings)
     ((video, frames),) = read_rounds(open_study(phantom), tmp_path / "state")[0].clips
     assert (video.name, frames) == ("op02", [0, 4, 8, 12])  # the next clip is partly withheld
+    run("active_masks", study=phantom, out=tmp_path / "out", partial=True, **settings)
+    assert "or a frame that is withheld" in read_run(tmp_path / "out")["note"]
 
 
 def test_a_released_checkpoint_brings_its_settings_and_predicts_as_it_did(released, monkeypatch):

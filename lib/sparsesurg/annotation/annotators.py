@@ -144,7 +144,10 @@ class Person(Oracle):
 
     def summary(self, plans: dict[str, Plan]) -> str:
         size = _size(plans[self.run.methods[0]])
-        return f"A person corrected {size} in {len(self.rounds)} rounds."
+        summary = f"A person corrected {size} in {len(self.rounds)} rounds."
+        if len(self.rounds) < self.run.settings.rounds:
+            summary += " Every other training clip has a mask, or a frame that is withheld."
+        return summary
 
     def _next_clips(self, clips: Clips, select: Select) -> list[VideoClip]:
         """Of the clips that have no mask, are in no round, and may be shown from end to end."""

@@ -41,5 +41,6 @@ def _wrong_pixels(paper: Paper, network: nn.Module, clip: VideoClip) -> int:
     for position in clip.masked:
         truth = clip.true_mask(clip.frames[position])
         tools = np.where(np.isin(truth, clip.tool_ids), truth, 0)
-        total += np.count_nonzero((clip.to_mask(probs[position]) != tools) & (truth != IGNORE))
+        wrong = (clip.to_mask(probs[position]) != tools) & (truth != IGNORE)
+        total += int(wrong.sum())
     return total
