@@ -1,19 +1,26 @@
-"""A cache keyed by content. Entries are written, then renamed, so none is ever partial."""
+"""A cache keyed by content. Every entry checks itself, and a damaged one is computed again."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from sparsesurg import defaults
 from sparsesurg.files import atomic
 from sparsesurg.models.weights import is_spare, local_folder
+from sparsesurg.speed.precision import compute_dtype
 from sparsesurg.study.video import Video, visible
+
+DECODING = ("study/container.py", "study/video.py", "study/border.py")
+ENCODING = ("models/encoder.py", "kernels/parts.py")
 
 
 def digest(*parts: object) -> str:
@@ -24,15 +31,17 @@ def digest(*parts: object) -> str:
 def content_key(files: Sequence[Path]) -> str:
     """A digest of the files' bytes, remembered for as long as they are untouched."""
     stats = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, files)]
-    memo = defaults.cache() / "digests" / digest(files, stats)
-    if not memo.is_file():
+    memo = defaults.cache() / "digests" / digest("sealed", files, stats)
+    key, _, seal = (memo.read_text("ascii", "replace") if memo.is_file() else "").partition(" ")
+    if seal != digest(memo.name, key):  # it is missing, damaged, or another file's
         hashes = []
         for path in files:
             with path.open("rb") as file:
                 hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+        key = digest(hashes)
         with atomic(memo) as partial:
-            partial.write_text(digest(hashes))
-    return memo.read_text()
+            partial.write_text(f"{key} {digest(memo.name, key)}")
+    return key
 
 
 def video_key(video: Video) -> str:
@@ -47,17 +56,33 @@ def model_key(name: str) -> str:
     return content_key([p for p in visible(folder) if p.is_file() and not is_spare(p, name)])
 
 
+def feature_folder(video: Video, kind: str, encoder: str, size: int, device: torch.device) -> Path:
+    """Where in the cache a kind of feature lies: a digest of all that decides its values."""
+    if kind == "motion":
+        recipe: tuple = (_code_key(*DECODING, "features/motion.py"), video.fps)
+    elif kind == "pixels":
+        recipe = (_code_key(*DECODING), size)
+    else:
+        recipe = (_code_key(*DECODING, *ENCODING), size, encoder, compute_dtype(device))
+    return Path("features", digest(video_key(video), recipe), kind)
+
+
+def _code_key(*modules: str) -> str:
+    return content_key([defaults.PACKAGE / module for module in modules])
+
+
 class FeatureStore:
     """One array per frame of one video, kept in chunks on disk and read as needed."""
 
     def __init__(self, name: Path, elsewhere: Path | None = None) -> None:
-        """`name` is the shelf's folder in the cache; `elsewhere` is an export to read as well."""
+        """`name` is its folder in the cache; `elsewhere` is an export to read as well."""
         self.name = name
         self.places: dict[int, tuple[Path, int]] = {}  # each frame's file, and its offset there
         self._kind = np.dtype("u1")  # of one frame's array
         for root in filter(None, (defaults.cache(), elsewhere)):
             for chunk in sorted((root / name).glob("*.npy")):
-                self._index(chunk)
+                if chunk.stem == self._checksum(chunk.read_bytes()):
+                    self._index(chunk)
 
     def missing(self, frames: np.ndarray) -> list[int]:
         """The frames that are not stored yet."""
@@ -67,18 +92,19 @@ class FeatureStore:
         """Store one chunk."""
         chunk = np.empty(len(frames), [("frame", "i8"), ("value", values.dtype, values.shape[1:])])
         chunk["frame"], chunk["value"] = frames, values
-        path = defaults.cache() / self.name / f"{digest(frames)}.npy"
-        with atomic(path) as partial, partial.open("wb") as file:
-            np.save(file, chunk)
+        np.save(content := io.BytesIO(), chunk)
+        path = defaults.cache() / self.name / f"{self._checksum(content.getvalue())}.npy"
+        with atomic(path) as partial:
+            partial.write_bytes(content.getvalue())
         self._index(path)
 
     def get(self, frames: np.ndarray) -> np.ndarray:
         """The stacked arrays of these frames, in any order and with repeats."""
         values = np.empty(len(frames), self._kind)
         places = zip((self.places[frame] for frame in frames.tolist()), values, strict=True)
-        for chunk, own in groupby(places, lambda pair: pair[0][0]):
+        for chunk, rows in groupby(places, lambda pair: pair[0][0]):
             with chunk.open("rb", buffering=0) as file:
-                for (_, offset), value in own:
+                for (_, offset), value in rows:
                     file.seek(offset)
                     file.readinto(value.data)
         return values
@@ -91,6 +117,10 @@ class FeatureStore:
                     partial.hardlink_to(chunk)
                 except OSError:  # another file system
                     shutil.copyfile(chunk, partial)
+
+    def _checksum(self, content: bytes) -> str:
+        """A chunk's name. It covers the store's too, so another video's chunk won't pass."""
+        return digest(self.name, len(content), zlib.crc32(content))
 
     def _index(self, chunk: Path) -> None:
         stored = np.load(chunk, mmap_mode="r")

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sparsesurg.errors import InputError
-from sparsesurg.features.cache import FeatureStore, digest, model_key, video_key
+from sparsesurg.features.cache import FeatureStore, feature_folder, model_key
 from sparsesurg.features.motion import video_grids
 from sparsesurg.features.recording import Recording
 from sparsesurg.kernels.parts import frame_parts
@@ -25,7 +25,6 @@ from sparsesurg.study.folder import Study
 from sparsesurg.study.vectors import read_vectors
 from sparsesurg.study.video import Video
 
-VERSION = 1  # raise it when decoding, cropping or encoding changes what is stored
 CHUNK = 32  # frames per file, which is also the most that an interruption loses
 MOTION_CHUNK = 512
 PARTS = 16
@@ -144,11 +143,6 @@ class Features:
             )
         return network.to(self.device).eval()
 
-    def share_network(self, other: "Features | None") -> None:
-        """Take over the encoder that another of the same kind has loaded."""
-        if other and "network" in vars(other):
-            self.network = other.network
-
     def chunks(self, wanted: dict[Video, list[int]]) -> Iterator[Chunk]:
         """The encoder's input."""
         for video, frames in wanted.items():
@@ -177,14 +171,10 @@ class Features:
 
     def _store(self, video: Video, kind: str) -> FeatureStore:
         if (video, kind) not in self._stores:
-            model = None if kind == "pixels" else self.identity
-            key = digest(VERSION, video_key(video), model, self.size)
-            if kind == "motion":  # it needs no encoder, but it does need the frames' times
-                key = digest(VERSION, video_key(video), video.fps)
+            encoder = "" if kind in ("pixels", "motion") else self.identity
+            folder = feature_folder(video, kind, encoder, self.size, self.device)
             elsewhere = Path(self.exported) if self.exported else None
-            self._stores.setdefault(
-                (video, kind), FeatureStore(Path("features", key, kind), elsewhere)
-            )
+            self._stores.setdefault((video, kind), FeatureStore(folder, elsewhere))
         return self._stores[video, kind]
 
 
