@@ -11,9 +11,9 @@
 #
 # **Is each stage quicker than what a researcher would otherwise run?** Each is timed here beside
 # the plain way to do the same job, and their outputs are compared. The plain ways stand in the
-# cells below. Ours are the papers' own notebooks and kernels, run in this process.
+# cells below. Training loops are plain PyTorch, so they have no row.
 #
-# Expect five to ten minutes on two CPU cores, with nothing else running. `make bench` runs it.
+# Expect about five minutes on two CPU cores, with nothing else running. `make bench` runs it.
 
 # %%
 import os
@@ -22,10 +22,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
-from itertools import product
 from pathlib import Path
 from queue import Queue
 from unittest.mock import patch
@@ -38,33 +36,34 @@ import torch
 from IPython.display import display
 from sklearn import metrics
 from torch import Tensor, nn
-from torch.nn.functional import conv1d, cosine_similarity, dropout, normalize, one_hot
+from torch.nn.functional import conv1d, cosine_similarity, normalize, one_hot, pad
 
 from sparsesurg import defaults
 from sparsesurg.annotation.editor import Editor
 from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.timelines import TimelineEditor
-from sparsesurg.commands.cells import run_cells
 from sparsesurg.errors import InputError, suggestion
 from sparsesurg.evaluation.race import Race
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
-from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty
 from sparsesurg.kernels.transport import transport
 from sparsesurg.kernels.warp import blur
+from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.metrics.masks import mask_scores
+from sparsesurg.metrics.scores import RESAMPLES
 from sparsesurg.metrics.timelines import timeline_scores
-from sparsesurg.models.mstcn import MSTCN
+from sparsesurg.models.sam import Tracker
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.run import Run
-from sparsesurg.pipeline.scoreboard import RESAMPLES, Scoreboard
+from sparsesurg.pipeline.scoreboard import Scoreboard
 from sparsesurg.pipeline.settings import Count, Positive
 from sparsesurg.speed.device import pick_device
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.folder import open_study
-from sparsesurg.study.masks import mask_files, mask_tools, read_mask
+from sparsesurg.study.intervals import Interval, read_intervals, read_keys
+from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, read_mask
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import ratios
 from sparsesurg.views.theme import show
@@ -82,8 +81,7 @@ sam: str = "facebook/sam2.1-hiera-tiny"
 run = Run("benchmarks", globals())
 run.device = pick_device("cpu")  # the `gpu` notebook times a card
 race, scratch = Race(run.device), Path(tempfile.mkdtemp(dir=run.out))
-ROWS = ["transport", "tasot", "features", "diffusion", "crf", "fill", "cnn", "heads", "metrics"]
-ROWS += ["commands", "editors"]
+ROWS = ["transport", "features", "crf", "fill", "metrics", "commands", "editors"]
 wanted = only.replace(",", " ").split() or ROWS
 for name in set(wanted) - set(ROWS):
     raise InputError(f"only={only}: there is no row '{name}'. {suggestion(name, ROWS)}")
@@ -93,12 +91,6 @@ torch.manual_seed(0)
 
 def sized(count: float) -> int:
     return max(2, round(count * scale))
-
-
-def opened(notebook: str, until: str, **settings: object) -> object:
-    """A paper's notebook, run as far as the cell that holds `until`."""
-    shared = {"study": study, "encoder": encoder, "image_size": image_size, "device": "cpu"}
-    return run_cells(notebook, shared | {"out": scratch / notebook} | settings, until)
 
 
 # %% [markdown]
@@ -136,7 +128,8 @@ def pot_transport(cost: Tensor, radius: float) -> Tensor:
 
 
 SOLVER = {"alpha": 0.3, "radius": 0.04, "epsilon": 0.07, "balance": 0.05}
-for n, k, target in [(sized(2400), 7, 15), (sized(6600), 46, 75)] * ("transport" in wanted):
+PROBLEMS = [(sized(2400), 7, 15), (sized(6600), 46, 75)]  # frames, clusters, the ratio aimed at
+for n, k, target in PROBLEMS if "transport" in wanted else []:
     task = f"transport, {n} × {k}"
     cost = 1.5 - one_hot(torch.arange(n) * k // n, k) + 0.5 * torch.rand(n, k)
     ours = race.time(task, "ours", partial(transport, cost, **SOLVER))
@@ -145,46 +138,6 @@ for n, k, target in [(sized(2400), 7, 15), (sized(6600), 46, 75)] * ("transport"
     if k == 7:
         theirs = race.time(task, "POT", partial(pot_transport, cost, SOLVER["radius"]))
         race.judge(task, "POT", target, (ours.argmax(1) != theirs.argmax(1)).float().mean(), 0.05)
-
-# %% [markdown]
-# ## TASOT's training
-#
-# The plain loop has that solver, PyTorch's default Adam, and a text head that reads every frame.
-# Both start from the same weights and draw the same frames. The gap is between their first losses.
-
-
-# %%
-def plain_tasot(tasot: object, model: nn.Module) -> list[float]:
-    optimiser, losses = torch.optim.Adam(model.parameters(), 1e-3, weight_decay=1e-4), []
-    for _ in range(tasot.epochs):
-        losses.append(0)
-        for video in tasot.run.rng.permutation(tasot.training):
-            chosen = tasot.draw(video)
-            streams = (tasot.scaled(own[video][chosen]) for own in (tasot.pictures, tasot.texts))
-            u, v = (normalize(head(x)) for head, x in zip(model.heads, streams, strict=True))
-            mixed = tasot.beta * u + (1 - tasot.beta) * v
-            plan = plain_transport(model.cost(mixed), **SOLVER | {"balance": np.inf})
-            logits = normalize(mixed) @ normalize(model.prototypes).T / 0.1
-            loss = -(plan * logits.log_softmax(1)).sum(1).mean()
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            losses[-1] += loss.item() / len(tasot.training)
-    return losses
-
-
-def afresh(notebook: object, train: object, model: nn.Module) -> object:
-    """Training that starts alike each time."""
-    return lambda: (notebook.run.reseed(), train(deepcopy(model)))[1]
-
-
-if "tasot" in wanted:
-    tasot = opened("tasot", "def self_train", epochs=sized(200))
-    task, model = f"TASOT, {tasot.epochs} epochs", tasot.Tasot(7)
-    tasot.start_from = "here"  # both keep these prototypes, rather than run k-means
-    trainings = partial(tasot.self_train, title=task), partial(plain_tasot, tasot)
-    ours, plain = race.against(task, "a plain loop", *(afresh(tasot, t, model) for t in trainings))
-    race.judge(task, "a plain loop", 3, abs(ours[0] / plain[0] - 1), 0.01)
 
 # %% [markdown]
 # ## From video to features
@@ -221,64 +174,9 @@ if "features" in wanted:
     race.judge(task, "OpenCV and timm", 3, 1 - cosine_similarity(ours, plain).min(), 1e-3)
 
 # %% [markdown]
-# ## A round of diffusion
-#
-# Ten dropout passes of a ten-layer MS-TCN over two hours, and the spreading of seven clicks. The
-# plain way takes one pass at a time through PyTorch's own layers, and walks over Python lists.
-# Dropout is random, so the gap is the share of the frames that end up with another label.
-
-
-# %%
-def plain_stage(stage: nn.Module, x: Tensor) -> Tensor:
-    x = nn.Conv1d.forward(stage.enter, x)
-    for wide, mix in zip(stage.wide, stage.mix, strict=True):
-        x = x + dropout(nn.Conv1d.forward(mix, nn.Conv1d.forward(wide, x).relu()), 0.5)
-    return nn.Conv1d.forward(stage.leave, x)
-
-
-@torch.no_grad()
-def plain_round(network: MSTCN, features: Tensor, clicks: Tensor) -> Tensor:
-    passes, x = [], features.T[None].contiguous()
-    for _ in range(10):
-        first = sum(plain_stage(stage, x) for stage in network.first)
-        passes.append(plain_stage(network.later[0], first.softmax(1))[0].T.softmax(1))
-    guess, doubt = (part.tolist() for part in dropout_uncertainty(torch.stack(passes)))
-    labels = clicks.tolist()
-    for click, way in product((clicks >= 0).nonzero()[:, 0].tolist(), (-1, 1)):
-        t = click + way
-        while (
-            0 <= t < len(labels) and labels[t] < 0 and guess[t] == labels[click] and doubt[t] < 0.1
-        ):
-            labels[t], t = labels[click], t + way
-    return torch.tensor(labels)
-
-
-@torch.no_grad()
-def our_round(network: MSTCN, features: Tensor, clicks: Tensor) -> Tensor:
-    passes = network(features.expand(10, -1, -1))[-1].softmax(-1)
-    return diffuse(clicks, *dropout_uncertainty(passes), 0.1)
-
-
-if "diffusion" in wanted:
-    task, n, network = "a diffusion round", sized(7200), MSTCN(384, 7, 64, 10, 2, False)
-    phases, middles = torch.arange(n) * 7 // n, (torch.arange(7) * 2 + 1) * n // 14
-    features = torch.randn(7, 384)[phases] + torch.randn(n, 384)
-    optimiser = torch.optim.Adam(network.parameters(), 3e-3)
-    for _ in range(60):  # so that there is something to spread
-        optimiser.zero_grad()
-        sum(
-            nn.CrossEntropyLoss()(x[0], phases[::4]) for x in network(features[None, ::4])
-        ).backward()
-        optimiser.step()
-    inputs = (network, features, torch.full((n,), -1).index_put((middles,), phases[middles]))
-    rounds = (partial(one, *inputs) for one in (our_round, plain_round))
-    ours, plain = race.against(task, "pass by pass", *rounds)
-    race.judge(task, "pass by pass", 3, (ours != plain).float().mean(), 0.1)
-
-# %% [markdown]
 # ## The CRF
 #
-# A clip of 29 frames at 224², with ten iterations. The chances are the true masks of the tools in
+# A clip of 29 frames at 224², with ten iterations. The input is the true mask of each tool in
 # view, blurred. The gap is how far the masks' mean IoU with the truth lies from pydensecrf's.
 
 # %%
@@ -298,10 +196,10 @@ def their_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:
     from pydensecrf.densecrf import DenseCRF2D
 
     masks = []
-    for chances, picture in clip:
-        for chance in chances.flatten(1).clamp(1e-5, 1 - 1e-5):
+    for probs, picture in clip:
+        for plane in probs.flatten(1).clamp(1e-5, 1 - 1e-5):
             crf = DenseCRF2D(224, 224, 2)
-            crf.setUnaryEnergy(-torch.stack([1 - chance, chance]).log().numpy())
+            crf.setUnaryEnergy(-torch.stack([1 - plane, plane]).log().numpy())
             crf.addPairwiseGaussian(224 * CRF["smooth_width"], CRF["smooth_weight"])
             colours = picture.movedim(0, -1).byte().contiguous().numpy()
             crf.addPairwiseBilateral(224 * CRF["edge_width"], CRF["colour_width"], colours, 10)
@@ -337,114 +235,47 @@ elif "crf" in wanted:
 # Every second mask of one video is hidden, and a few of those are filled in. SAM 2 needs no
 # training, and ours does: that time is recorded apart. The gap is how far our tool IoU falls short.
 
+
 # %%
+def our_fill(filler: MaskFiller, intervals: list[Interval]) -> list[np.ndarray]:
+    return [mask for interval in intervals for mask in filler.predict(interval)]
+
+
+def their_fill(tracker: Tracker, intervals: list[Interval], tools: list[int]) -> list[np.ndarray]:
+    """Each target follows the key before it."""
+    masks = []
+    for interval in intervals:
+        key = interval.keys[0]
+        ids = np.array([0, *np.intersect1d(key.mask, tools)])
+        planes = torch.from_numpy(key.mask == ids[1:, None, None]).float()
+        pictures = torch.from_numpy(np.stack([key.picture, *interval.pictures])).movedim(-1, 1)
+        for logits in tracker.follow(pictures[0], planes, pictures[1:]):
+            masks.append(ids[pad(logits, (0, 0, 0, 0, 1, 0)).argmax(0).numpy()])
+    return masks
+
+
 if "fill" in wanted:
-    short = {"fpn_steps": 1, "fpn_keys": 200, "detail_steps": sized(700)}
-    mint = opened("surgmint", "def fill_sam", learn="mask_fill", sam=sam, **short)
-    video = max([v for v in mint.filled if v in mint.scored], key=lambda v: len(mint.masks[v]))
-    task, keys, ious = "filling in masks", mint.given[video], {}
-    hidden = np.setdiff1d(list(mint.masks[video]), keys)
+    task, tools, files = "filling in masks", mask_tools(run.study), mask_files(run.study, source)
+    true_masks = {frame: read_mask(run.study, source, path) for frame, path in files.items()}
+    keys, hidden = list(files)[::2], list(files)[1::2]
+    hidden = [
+        n for n, key in zip(hidden, keys, strict=False) if np.isin(true_masks[key], [*tools]).any()
+    ]
     hidden = hidden[len(hidden) // 3 :][: sized(6)]
-    mint.specialist(video.patient)
-    for method, fill in {"ours": mint.fill_ours, "SAM 2": mint.fill_sam}.items():
-        found = race.time(task, method, lambda fill=fill: list(fill(video, keys, hidden)))
-        each = [mask_scores(mint.true_mask(video, n), mask, mint.tools) for n, _, mask in found]
+    config = MaskFiller.Config(
+        tuple(mask_classes(run.study)), tuple(tools), detail_steps=sized(700)
+    )
+    filler, start = MaskFiller(config), time.perf_counter()
+    filler.fit(read_keys(source, keys, true_masks.get), np.random.default_rng(0))
+    race.note(task, "ours", training_seconds=time.perf_counter() - start)
+    intervals, ious = list(read_intervals(source, keys, hidden, true_masks.get)), {}
+    theirs = partial(their_fill, Tracker(sam, run.device), intervals, list(tools))
+    for method, fill in {"ours": partial(our_fill, filler, intervals), "SAM 2": theirs}.items():
+        filled = zip(hidden, race.time(task, method, fill), strict=True)
+        each = [mask_scores(true_masks[frame], mask, tools) for frame, mask in filled]
         ious[method] = np.mean([scores["tool_iou"] for scores in each if scores])
         race.note(task, method, tool_iou=ious[method])
-    race.note(task, "ours", training_seconds=mint.run.steps["train ours"])
     race.judge(task, "SAM 2", 20, max(0, ious["SAM 2"] - ious["ours"]), 0.1)
-
-# %% [markdown]
-# ## An epoch of the 3D CNN, and of the five tasks
-#
-# The plain loops have PyTorch's own 3D convolutions and default AdamW. They too are spared the
-# encoder: each frame's features lie in a float32 file, which is read for each sample. The 3D CNN
-# runs at the widths of both profiles. The gap is relative, between the two forms' outputs for one
-# batch.
-
-
-# %%
-def from_files(notebook: object, video: Video, frames: np.ndarray) -> Tensor:
-    """(D, T, h, w), from files that are written when they are first asked for."""
-    paths = {n: scratch / f"{video.name}_{n}.npy" for n in frames.tolist()}
-    for frame in (frame for frame, path in paths.items() if not path.exists()):
-        patches = notebook.run.features.patches(video, np.array([frame]))[0]
-        np.save(paths[frame], patches.contiguous().numpy())
-    return torch.stack([torch.from_numpy(np.load(paths[n])) for n in frames.tolist()], 1)
-
-
-def as_conv3d(network: nn.Module) -> nn.Module:
-    """A `ClipCNN`'s weights in the layers that the paper names."""
-    layers = []
-    for flat in (layer for layer in network.modules() if isinstance(layer, nn.Conv2d)):
-        span = flat.kernel_size[0]
-        shape = (flat.in_channels // span, flat.out_channels, span)
-        layers.append(nn.Conv3d(*shape, padding=span // 2, bias=flat.bias is not None))
-        weight = flat.weight.unflatten(1, (span, -1)).transpose(1, 2)
-        layers[-1].load_state_dict(flat.state_dict() | {"weight": weight})
-        layers += [nn.BatchNorm3d(flat.out_channels), nn.ReLU()] * (span > 1)
-    return nn.Sequential(*layers)
-
-
-def plain_cnn(weak: object, clips: list, network: nn.Module) -> None:
-    optimiser = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=1e-4)
-    for batch in weak.epoch(clips, np.random.default_rng(0)):
-        maps = network(torch.stack([from_files(weak, c.video, c.frames) for c in batch]))
-        logits = torch.stack([weak.pool(own.transpose(0, 1)) for own in maps])
-        optimiser.zero_grad()
-        weak.bce(logits, torch.from_numpy(np.stack([c.tools for c in batch])).float()).backward()
-        optimiser.step()
-
-
-if "cnn" in wanted:
-    weak = opened("active_masks", "class Learner", frames_per_epoch=0, round_epochs=1)
-    longest = max(len(clip.frames) for clip in weak.trainings[-1])
-    full = [clip for clip in weak.trainings[-1] if len(clip.frames) == longest]
-    for width, narrow, count in ((weak.width, weak.narrow, 24), (sized(256), 0, 8)):
-        task, clips = f"the 3D CNN, width {width}", full[: sized(count)]
-        plain = as_conv3d(network := weak.ClipCNN(weak.dimensions, len(weak.tools), width, narrow))
-        files = [from_files(weak, clip.video, clip.frames) for clip in clips]
-        with torch.no_grad():
-            found, expected = network([weak.patches(clips[0])])[0], plain(files[0][None])[0]
-        ours = partial(weak.Learner(network).train, clips, [], 1)
-        race.against(task, "plain PyTorch", ours, partial(plain_cnn, weak, clips, plain))
-        gap = found.dist(expected.transpose(0, 1)) / found.norm()
-        race.judge(task, "plain PyTorch", 2, gap, 0.03)
-
-
-# %%
-def plain_heads(mint: object, model: nn.Module) -> list[float]:
-    def clips_at(batch: list, ahead: float) -> Tensor:
-        clips = [from_files(mint, *mint.clip(video, i, ahead)) for video, i in batch]
-        return torch.stack(clips).transpose(1, 2)
-
-    for layer in model.modules():
-        layer.__class__ = nn.Conv3d if isinstance(layer, nn.Conv3d) else type(layer)
-    optimiser, losses = torch.optim.AdamW(model.train().parameters(), 1e-3), []
-    with patch.multiple(mint, model=model, clips_at=clips_at):
-        for _ in range(epoch):
-            optimiser.zero_grad()
-            (loss := mint.total_loss(*mint.draw(0))).backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1)
-            optimiser.step()
-            losses.append(loss.item())
-    return losses
-
-
-def our_heads(mint: object, model: nn.Module) -> list[float]:
-    with patch.object(mint, "model", model):
-        return mint.descend(model, mint.draw, mint.total_loss, epoch, 1e-3, "heads", regular=False)
-
-
-if "heads" in wanted:
-    five = "phase, step, anticipation, instrument, action"
-    mint = opened("surgmint", "def total_loss", learn=five, proposer_steps=1, steps=1)
-    task, epoch = "the five tasks", sized(len(mint.samples) / mint.batch_clips)
-    for video in mint.training:
-        from_files(mint, video, mint.frames[video])
-    loops = (afresh(mint, partial(one, mint), mint.model) for one in (our_heads, plain_heads))
-    ours, plain = race.against(task, "plain PyTorch", *loops)
-    race.judge(task, "plain PyTorch", 2, abs(ours[0] / plain[0] - 1), 0.03)
 
 # %% [markdown]
 # ## Scores and their intervals
@@ -484,7 +315,7 @@ if "metrics" in wanted:
     cuts = np.sort(
         rng.integers(2400, size=(sized(80), 1, 6)) + rng.normal(0, 40, (sized(80), 2, 6))
     )
-    pairs = [[own.searchsorted(np.arange(2400)) for own in pair] for pair in cuts]
+    pairs = [[edges.searchsorted(np.arange(2400)) for edges in pair] for pair in cuts]
     draws = np.random.default_rng(0).integers(len(pairs), size=(RESAMPLES, len(pairs)))
     ours = race.time(task, "ours", partial(our_scores, pairs))
     thrifty = race.time(task, "scikit-learn once", partial(thrifty_scores, pairs))

@@ -45,7 +45,7 @@ from sparsesurg.kernels.markov import markov_posterior
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
 from sparsesurg.kernels.warp import flow_confidence
-from sparsesurg.methods.training import descend
+from sparsesurg.methods.training import train
 from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.flow import Raft
@@ -121,7 +121,7 @@ def fit(network: nn.Module, batches: Tensor) -> Tensor:
     def draw(done: float) -> list[Tensor]:
         return [batches[round(done * len(batches))]]
 
-    losses = descend(network, draw, lambda x: mse_loss(network(x), x), len(batches), 0.03, "")
+    losses = train(network, draw, lambda x: mse_loss(network(x), x), len(batches), 0.03, "")
     return torch.tensor(losses)
 
 
@@ -201,7 +201,7 @@ for task, network, (count, *shape), call in () if "architectures" in skipped els
 LOOPS = {
     "tasot": ["self-training"],
     "timestamps": ["fine-tune", "paper"],
-    "active_masks": ["paper", "namer", "outliner"],
+    "active_masks": ["paper", "ours: presence", "ours: masks"],
     "surgmint": ["fpn", "train ours", "proposer", "mvit"],
 }
 
@@ -221,7 +221,7 @@ for notebook, laps in () if "loops" in skipped else LOOPS.items():
         for method, one in (("ours", fast), ("eager PyTorch", plain)):
             race.note(f"{notebook}, {lap}", method, seconds=one.steps[lap])
         race.judge(f"{notebook}, {lap}", "eager PyTorch", 2)
-    again = paper(notebook, "cpu", device="cpu", checkpoint=fast.out)
+    again = paper(notebook, "cpu", device="cpu", checkpoint=fast.destination)
     scores = (one.scores.headline().query("task != 'phase_fill'") for one in (fast, again))
     both = pd.merge(*scores, on=["task", "method", "metric"])  # a checkpoint fills fewer videos
     if len(gaps := (both.value_x - both.value_y).abs()):

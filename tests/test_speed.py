@@ -72,7 +72,7 @@ def test_a_race_names_outputs_that_disagree():
 @pytest.mark.parametrize(
     ("name", "settings", "rows"),
     [
-        ("benchmarks", {"only": "transport, features, cnn, metrics", "scale": 0.05}, 8),
+        ("benchmarks", {"only": "transport, features, metrics", "scale": 0.05}, 6),
         ("gpu", {"skip": "architectures, loops", "device": "cpu", "scale": 0.01}, 1),
     ],
 )
@@ -85,4 +85,4 @@ def test_the_timing_notebooks_compare_like_with_like(
     )
     scores = read_scores(tmp_path).pivot_table("value", ["task", "variant"], "metric")
     assert scores.speedup.count() == rows
-    assert (scores.gap <= scores.allowed).sum() == scores.gap.count() >= 7
+    assert (scores.gap <= scores.allowed).sum() == scores.gap.count() >= 6

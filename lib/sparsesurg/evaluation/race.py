@@ -4,7 +4,6 @@ import ctypes
 import gc
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import torch
+from torch.utils.benchmark import Timer
 
 from sparsesurg.pipeline.scoreboard import COLUMNS
 from sparsesurg.speed.gpu import EAGER
@@ -35,22 +35,22 @@ class Race:
     rows: list[tuple[str, str, str, str, float]] = field(default_factory=list)
 
     def time(self, task: str, method: str, work: Callable[[], Any]) -> Any:
-        """Record the work's best time and the most memory that it added. Gives its result."""
-        times: list[float] = []
+        """Record the work's median time when warm, and its memory. Gives its result."""
+        outputs: dict[str, Any] = {}
+        names = {"outputs": outputs, "work": work}
+        timer = Timer(
+            "outputs['last'] = work()", globals=names, num_threads=torch.get_num_threads()
+        )
         with self._memory() as peak:
-            while sum(times) < ENOUGH * (5 if len(times) == 1 else 1):  # a first run is cold
-                start, result = time.perf_counter(), work()
-                if self.device.type == "cuda":
-                    torch.cuda.synchronize(self.device)
-                times.append(time.perf_counter() - start)
-        self.note(task, method, seconds=min(times), peak_memory_mb=peak[0] / 2**20)
-        return result
+            seconds = timer.blocked_autorange(min_run_time=ENOUGH).median
+        self.note(task, method, seconds=seconds, peak_memory_mb=peak[0] / 2**20)
+        return outputs["last"]
 
     def against(self, task: str, baseline: str, ours: Callable, plain: Callable) -> tuple[Any, Any]:
         """Time ours, and then a baseline with none of our fast paths. Gives both results."""
-        found = self.time(task, "ours", ours)
+        ours_result = self.time(task, "ours", ours)
         with eager():
-            return found, self.time(task, baseline, plain)
+            return ours_result, self.time(task, baseline, plain)
 
     def note(self, task: str, method: str, variant: str = "", **values: float) -> None:
         """Record any other figures. One that is not a number must not pass for a small one."""
