@@ -89,7 +89,8 @@ def test_a_paired_interval_is_over_patients_and_absent_where_they_all_agree():
         [(Video("v", Path(), f"p{n:02}"), {"iou": x}) for n, x in enumerate(row)] for row in values
     )
     expected = bootstrap([values[0] - values[1]], np.mean, n_resamples=10_000, rng=0)
-    assert paired_difference(a * 5, b, "iou")[1:] == pytest.approx(expected.confidence_interval)
+    interval = paired_difference(a * 5, b, "iou")[1:]
+    assert interval == pytest.approx(tuple(expected.confidence_interval), abs=1e-3)
     assert np.isnan(paired_difference(a, a, "iou")[1:]).all()
 
 

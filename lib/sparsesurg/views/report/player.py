@@ -1,12 +1,10 @@
 """What a case's player shows: its frames, overlays, and the places worth stopping at."""
 
 from collections.abc import Mapping
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from plotly.colors import qualitative
 
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.timelines import segments
@@ -18,7 +16,7 @@ from sparsesurg.views.gate import allowed
 from sparsesurg.views.report.cases import DISCOVERED, Case, Ribbon
 from sparsesurg.views.report.outlines import outlines, read_predicted, shrink
 from sparsesurg.views.report.preview import RATE, preview_size, write_preview
-from sparsesurg.views.theme import colour
+from sparsesurg.views.theme import colour, tool_colour
 
 DOUBTFUL = 0.6  # a frame's confidence, below which the player stops there
 POOR_MASK = 0.5  # and a mask's tool IoU
@@ -157,7 +155,7 @@ class Player:
         for row in tracks[tracks.frame.isin(list(positions))].itertuples():
             tip = [row.track, tools.index(row.tool), round(scale * row.x), round(scale * row.y)]
             tips.setdefault(positions[int(row.frame)], []).append(tip)
-        return {"tips": tips, "tools": [(name, colour(i)) for i, name in enumerate(tools)]}
+        return {"tips": tips, "tools": [(name, tool_colour(i)) for i, name in enumerate(tools)]}
 
 
 def _thin(video: Video, frames: np.ndarray, most: int) -> np.ndarray:
@@ -173,12 +171,12 @@ def _stretches(flags: np.ndarray) -> list[Stretch]:
 
 
 def _mask_legend(study: Study, ids: set[int]) -> dict[int, dict[str, Any]]:
-    """The tools have the colours that they have in the notebooks, and tissue has pale ones."""
+    """Each id's name and colour. One that the study doesn't name is drawn as a tool."""
     names, tools = mask_classes(study), mask_tools(study)
     tissues = [label for label in names if label and label not in tools]
     others = list(dict.fromkeys([*tools, *sorted(ids - set(tissues))]))
-    colours = {label: colour(index) for index, label in enumerate(others)}
-    colours |= dict(zip(tissues, cycle(qualitative.Set3)))
+    colours = {label: tool_colour(index) for index, label in enumerate(others)}
+    colours |= {label: colour(index) for index, label in enumerate(tissues)}
     return {
         label: {
             "name": names.get(label, f"class {label}"),
