@@ -55,9 +55,8 @@ def load_backbone(network: nn.Module, checkpoint: Mapping[str, Any], name: str) 
             return
     fewest = min(attempts, key=len)
     raise InputError(
-        f"'{name}' doesn't fit the {network.pretrained_cfg['architecture'] or 'network'} of its "
-        f"config.json in {len(fewest)} tensors: {fewest[0]}. Correct the architecture or the "
-        "model_args there, or name another file."
+        f"'{name}' doesn't fit the network of its config.json in {len(fewest)} tensors: "
+        f"{fewest[0]}. Correct the architecture or the model_args there, or name another file."
     )
 
 

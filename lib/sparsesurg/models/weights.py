@@ -64,7 +64,7 @@ def is_spare(path: Path, name: str) -> bool:
 
 
 def timm_model(name: str, setting: str, **options: Any) -> Any:
-    """A pretrained timm backbone: by its name, or from a weights file with config.json beside it."""
+    """A pretrained timm backbone: by its name, or from a weights file beside a config.json."""
     import timm
 
     from sparsesurg.models.state_dicts import load_backbone, read_tensors
