@@ -51,7 +51,7 @@ class Crop:
 def lit_pixels(pictures: Iterable[np.ndarray]) -> np.ndarray:
     """(H, W): whether each pixel is lit in at least a quarter of some pictures."""
     lit = [cv2.inRange(picture, (0,) * 3, (DARK,) * 3) == 0 for picture in pictures]
-    return np.greater_equal(np.sum(lit, 0, np.uint16), max(len(lit) / 4, 1))
+    return np.sum(lit, 0, np.uint16) >= max(len(lit) / 4, 1)
 
 
 @cache
