@@ -39,3 +39,7 @@ class Recording:
 
     def __getitem__(self, rows: slice | Tensor) -> "Recording":
         return Recording(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def cpu(self) -> "Recording":
+        """The same on the host."""
+        return Recording(*(getattr(self, field.name).cpu() for field in fields(self)))

@@ -1,5 +1,7 @@
 """A linear classifier in closed form, from soft labels."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -21,10 +23,10 @@ def of_the_others(values: Tensor, dim: int = 0) -> Tensor:
     return values.sum(dim, keepdim=True) - values if values.shape[dim] > 1 else values
 
 
-def evidence(points: Tensor, summed: Tensor, trust: float) -> Tensor:
+def evidence(points: Tensor, summed: Tensor, scale: float) -> Tensor:
     """(..., N, K): log p(k | x) / p(k), by shrunken linear discriminant analysis.
 
-    `summed` is a sum of `moments`. `trust` scales the Gaussian log-likelihoods, which are far too
+    `summed` is a sum of `moments`. `scale` scales the Gaussian log-likelihoods, which are far too
     sure of themselves on a new patient. No frame can give a class more than log 1/p(k).
 
     >>> points, labels = torch.tensor([[-2.0], [-1], [1], [2]]), torch.eye(2)[[0, 0, 1, 1]]
@@ -32,12 +34,28 @@ def evidence(points: Tensor, summed: Tensor, trust: float) -> Tensor:
     tensor([[2., 0.],
             [1., 1.]])
     """
-    width = points.shape[-1]
-    mass = summed[..., width:, width:].sum(-1, keepdim=True).mT + 1e-6  # (..., 1, K)
-    means, videos = summed[..., :width, width:] / (mass + PULL), mass.sum(-1, keepdim=True)
-    spread = (summed[..., :width, :width] - (means * mass) @ means.mT) / videos
-    sphere = spread.diagonal(dim1=-2, dim2=-1).mean(-1, keepdim=True).expand(spread.shape[:-1])
-    weights = torch.linalg.solve(spread.lerp((sphere + 1e-9).diag_embed(), SHRINKAGE), means)
-    fit = points @ weights - (means * weights).sum(-2, keepdim=True) / 2
-    prior = (mass / videos).log()
-    return (trust * fit + prior).log_softmax(-1) - prior
+    return Discriminant.of(summed, points.shape[-1]).evidence(points, scale)
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """The classifier of some moments, for those who use it more than once."""
+
+    means: Tensor  # (..., D, K)
+    weights: Tensor  # (..., D, K)
+    log_prior: Tensor  # (..., 1, K)
+
+    @classmethod
+    def of(cls, summed: Tensor, width: int, shrinkage: float = SHRINKAGE) -> "Discriminant":
+        """From a sum of the `moments` of points with `width` values."""
+        mass = summed[..., width:, width:].sum(-1, keepdim=True).mT + 1e-6  # (..., 1, K)
+        means, videos = summed[..., :width, width:] / (mass + PULL), mass.sum(-1, keepdim=True)
+        spread = (summed[..., :width, :width] - (means * mass) @ means.mT) / videos
+        sphere = spread.diagonal(dim1=-2, dim2=-1).mean(-1, keepdim=True).expand(spread.shape[:-1])
+        weights = torch.linalg.solve(spread.lerp((sphere + 1e-9).diag_embed(), shrinkage), means)
+        return cls(means, weights, (mass / videos).log())
+
+    def evidence(self, points: Tensor, scale: float) -> Tensor:
+        """See the function of this name."""
+        fit = points @ self.weights - (self.means * self.weights).sum(-2, keepdim=True) / 2
+        return (scale * fit + self.log_prior).log_softmax(-1) - self.log_prior

@@ -58,6 +58,17 @@ def rebin(values: Tensor, count: int) -> Tensor:
     return adaptive_avg_pool1d(movable.T, count).T.to(values.device)
 
 
+def learn_words(parts: Tensor) -> Tensor:
+    """(WORDS, D): a vocabulary for a bag of visual words, by k-means on (N, D) unit vectors."""
+    return refine_centres(parts, parts[torch.randint(len(parts), (WORDS,))], steps=10)
+
+
+def count_words(parts: Tensor, words: Tensor) -> Tensor:
+    """For (T, P, D) parts: each word's best likeness in a frame, and its share of the frame."""
+    likeness = normalize(parts, dim=-1) @ words.T
+    return torch.cat([likeness.amax(1), (20 * likeness).softmax(-1).mean(1).sqrt()], 1)
+
+
 class Descriptor(nn.Module):
     """The frame's feature and the visual words among its parts, relative to its own video."""
 
@@ -75,7 +86,7 @@ class Descriptor(nn.Module):
     ) -> None:
         """Learn the words by k-means, then the principal axes of the videos cut into `bins`."""
         sample = torch.cat([_some(read(video)[1], SAMPLE // len(videos)) for video in videos])
-        self.words = refine_centres(sample, sample[torch.randint(len(sample), (WORDS,))], steps=10)
+        self.words = learn_words(sample)
         coarse = torch.cat([rebin(self._long(*read(video)), bins) for video in videos])
         self.axes = principal_axes(coarse, self.width)
 
@@ -85,14 +96,11 @@ class Descriptor(nn.Module):
 
     def _long(self, frames: Tensor, parts: Tensor) -> Tensor:
         centre = parts.mT.mean((0, 1))
-        words = torch.cat([self._count(own.mT - centre) for own in parts.split(CHUNK)])
+        words = torch.cat(
+            [count_words(chunk.mT - centre, self.words) for chunk in parts.split(CHUNK)]
+        )
         joined = normalize(standardise(torch.cat([frames, words], 1)), dim=1)
         return joined - joined.mean(0)
-
-    def _count(self, parts: Tensor) -> Tensor:
-        """For (T, P, D) parts: each word's best likeness in a frame, and its share of the frame."""
-        likeness = normalize(parts, dim=-1) @ self.words.T
-        return torch.cat([likeness.amax(1), (20 * likeness).softmax(-1).mean(1).sqrt()], 1)
 
 
 def _some(parts: Tensor, count: int) -> Tensor:

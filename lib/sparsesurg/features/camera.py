@@ -1,0 +1,49 @@
+"""Pictures as they arrive, cropped and described without a look at any later one."""
+
+from collections import deque
+
+import numpy as np
+
+from sparsesurg.features.motion import LAGS, SIDE, frame_grid, recent
+from sparsesurg.study.border import LIT_SHARE, Crop, lit_pixels
+
+GLIMPSES = 16  # the most pictures from which the crop is found
+
+
+class Camera:
+    """Keeps the last moments, for motion, and a thinning sample of the past, for the crop."""
+
+    def __init__(self) -> None:
+        self._latest = deque[tuple[float, np.ndarray]]()
+        self._glimpses: list[np.ndarray] = []
+        self._described, self._spacing = 0, 1
+
+    def see(self, picture: np.ndarray, time: float) -> None:
+        """Take the next (H, W, 3) picture. One of another size starts the crop afresh."""
+        if self._latest and picture.shape != self._latest[-1][1].shape:
+            self._latest.clear()
+            self._glimpses, self._described, self._spacing = [], 0, 1
+        self._latest.append((time, picture))
+        while len(self._latest) > 1 and self._latest[1][0] < time - LAGS[0]:
+            self._latest.popleft()
+
+    def describe(self, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """The last picture as the encoder's square, and its `frame_grid`."""
+        times, pictures = zip(*self._latest, strict=True)
+        if self._described % self._spacing == 0:
+            self._glimpses.append(pictures[-1])
+            if len(self._glimpses) > GLIMPSES:
+                self._glimpses, self._spacing = self._glimpses[::2], 2 * self._spacing
+            self._crop = crop_of(self._glimpses)
+        self._described += 1
+        window = recent(np.array(times), len(times) - 1)
+        squares = [self._crop.cut(pictures[position], SIDE) for position in window]
+        return self._crop.cut(pictures[-1], side), frame_grid(squares, np.array(times)[window])
+
+
+def crop_of(pictures: list[np.ndarray]) -> Crop:  # TRANSITIONAL
+    scene = lit_pixels(pictures)
+    rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
+    if len(rows) < len(scene) / 4 or len(columns) < len(scene.T) / 4:
+        rows, columns = map(np.arange, scene.shape)
+    return Crop(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1), scene.shape)
