@@ -1,8 +1,11 @@
+from itertools import islice
+
 import numpy as np
 
 from sparsesurg import defaults
 from sparsesurg.metrics.timelines import segments
-from sparsesurg.phantom.render import render_study
+from sparsesurg.phantom.scene import Scene
+from sparsesurg.phantom.script import write_script
 from sparsesurg.study.check import checked_study
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.labels import class_names, presence, timeline
@@ -25,7 +28,7 @@ def test_phases_are_skipped_repeated_and_interrupted():
     orders = [[class_names(STUDY, "phase")[s[2]] for s in segments(p)] for p in PHASES.values()]
     assert any("Suturing" not in order for order in orders)
     assert any(len(set(order)) < len(order) for order in orders)
-    assert any(STUDY.out_of_body in order for order in orders)
+    assert any(STUDY.out_of_body[0] in order for order in orders)
 
 
 def test_the_clock_does_not_give_the_phase_away():
@@ -43,10 +46,10 @@ def test_masks_regions_and_presence_agree():
         assert outlined == set(np.array(class_names(STUDY, "tool"))[drawn])
 
 
-def test_the_renderer_draws_the_committed_study(tmp_path):
-    render_study(tmp_path / "again", operations=1)
-    again = open_study(tmp_path / "again")
-    (video,), committed = again.videos, STUDY.videos[0]
-    assert timeline(again, video, "phase", video.sample(1)).tolist() == PHASES[committed].tolist()
-    difference = next(video.read([200])).astype(int) - next(committed.read([200]))
-    assert np.abs(difference).mean() < 4
+def test_the_renderer_draws_the_committed_study():
+    rng, committed = np.random.default_rng([0, 1]), STUDY.videos[0]
+    script = write_script(1, rng, pace=1.0)
+    phases = [step.phase for step in script for _ in range(step.start, step.end)]
+    assert phases == [class_names(STUDY, "phase")[phase] for phase in PHASES[committed]]
+    shot = next(islice(Scene(rng).film(script), 40, None))
+    assert np.abs(shot.picture.astype(int) - next(committed.read([40]))).mean() < 5

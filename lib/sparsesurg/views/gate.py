@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sparsesurg.features.cache import FeatureStore, digest, video_key
+from sparsesurg.features.cache import FeatureStore, content_key, digest, video_key
 from sparsesurg.features.out_of_body import looks_outside
 from sparsesurg.files import csv_text, save
-from sparsesurg.study.blanking import GLIMPSES, blank, visible_pixels
+from sparsesurg.study import blanking
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import in_body
 from sparsesurg.study.video import Video
-
-VERSION = 1  # raise it when `visible_pixels` changes
 
 
 def allowed(study: Study, video: Video, frames: Iterable[int]) -> np.ndarray:
@@ -36,7 +34,7 @@ def blanked(video: Video, frames: list[int]) -> Iterator[tuple[int, np.ndarray]]
     if frames:
         visible = _visible(video)
         for frame, picture in zip(frames, video.read(frames), strict=True):
-            yield frame, blank(picture, visible)
+            yield frame, blanking.blank(picture, visible)
 
 
 def write_withheld(folder: Path, study: Study, video: Video, frames: np.ndarray) -> int:
@@ -47,9 +45,10 @@ def write_withheld(folder: Path, study: Study, video: Video, frames: np.ndarray)
 
 
 def _visible(video: Video) -> np.ndarray:
-    store = FeatureStore(Path("visible", digest(VERSION, video_key(video), video.size)))
+    recipe = content_key([Path(blanking.__file__)]), video.size, video.fps
+    store = FeatureStore(Path("visible", digest(video_key(video), recipe)))
     row = np.zeros(1, int)
     if store.missing(row):
-        seconds = video.times[-1] - video.times[0]
-        store.put([0], visible_pixels(video.glimpses(GLIMPSES), seconds)[None])
+        glimpses, seconds = video.glimpses(blanking.GLIMPSES), video.times[-1] - video.times[0]
+        store.put([0], blanking.visible_pixels(glimpses, seconds)[None])
     return store.get(row)[0]
