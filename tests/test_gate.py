@@ -14,6 +14,7 @@ from PIL import Image
 from sparsesurg.annotation.rounds import open_round
 from sparsesurg.features import appearance, out_of_body
 from sparsesurg.features.out_of_body import notice
+from sparsesurg.pipeline.outputs import summary
 from sparsesurg.study.blanking import blank, visible_pixels
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.video import Video
@@ -106,10 +107,12 @@ def test_little_is_judged_and_nothing_twice(clip, recording, monkeypatch):
     assert withheld(study, video) == []
 
 
-def test_bench_work_is_withheld_with_the_line_that_shows_it(clip, recording):
+def test_bench_work_is_withheld_with_the_line_that_shows_it(clip, recording, run, tmp_path):
     study, video = recording(dict.fromkeys(range(120), DRAPE))
     assert examples(study, video, video.frames, 3) == {}
-    assert f"`detect_out_of_body: false` to {study.root / 'study.yaml'}" in notice(study)
+    run("features", study=str(study.root), out=str(tmp_path / "out"), sample_rate=0.1)
+    line = f"`detect_out_of_body: false` to {study.root / 'study.yaml'}"
+    assert line in summary(tmp_path / "out")
 
 
 def test_without_clip_nothing_is_shown(detector, recording):
