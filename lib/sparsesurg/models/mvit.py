@@ -9,7 +9,7 @@ from torchvision.models.video.mvit import MSBlockConfig, MViT, mvit_v1_b
 from sparsesurg.errors import InputError
 from sparsesurg.models.encoder import Normalise
 from sparsesurg.models.weights import fetching
-from sparsesurg.speed.layers import quickened
+from sparsesurg.speed.layers import speed_up_pooling
 from sparsesurg.speed.precision import mixed
 
 SMALL = [  # heads, width in and out, then the pooling kernels and strides of queries and keys
@@ -36,13 +36,14 @@ class VideoBackbone(nn.Module):
                 if name != "mvit_v1_b":
                     self.mvit.load_state_dict(load_file(Path(name).expanduser()))
         self.width: int = self.mvit.norm.normalized_shape[0]
-        del quickened(self.mvit).head
+        del self.mvit.head
+        speed_up_pooling(self.mvit)
 
     @mixed
     def forward(self, clips: Tensor) -> Tensor:
         """(B, T, C, H, W) to (B, 1 + tokens, width); the first is the class token."""
-        position = self.mvit.pos_encoding
-        x = position(self.mvit.conv_proj(self.normalise(clips).transpose(1, 2)).flatten(2).mT)
+        position, clips = self.mvit.pos_encoding, self.normalise(clips.float())
+        x = position(self.mvit.conv_proj(clips.transpose(1, 2)).flatten(2).mT)
         shape = (position.temporal_size, *position.spatial_size)
         for block in self.mvit.blocks:
             x, shape = block(x, shape)
