@@ -14,8 +14,8 @@ def countdowns(labels: np.ndarray, times: np.ndarray, classes: int, horizon: flo
     array([[0., 0., 5., 5.],
            [5., 2., 0., 0.]])
     """
-    marks = np.where(labels[:, None] == np.arange(-1, classes), times[:, None], np.inf)
-    waits = np.minimum(np.minimum.accumulate(marks[::-1])[::-1] - times[:, None], horizon)
+    active_at = np.where(labels[:, None] == np.arange(-1, classes), times[:, None], np.inf)
+    waits = np.minimum(np.minimum.accumulate(active_at[::-1])[::-1] - times[:, None], horizon)
     return np.where(waits[:, :1] < waits[:, 1:], np.nan, waits[:, 1:])
 
 

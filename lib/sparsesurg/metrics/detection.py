@@ -10,7 +10,7 @@ from sparsesurg.kernels.regions import mask_iou
 from sparsesurg.metrics.ranking import mean_ap
 from sparsesurg.metrics.scores import Scores
 
-Boxes = tuple[Tensor, Tensor]  # (n, 4) corners or (n, H, W) masks, with (n, C) labels or chances
+Boxes = tuple[Tensor, Tensor]  # (n, 4) corners or (n, H, W) masks; (n, C) labels or probabilities
 
 
 def detection_map(
@@ -18,20 +18,20 @@ def detection_map(
 ) -> Scores:
     """mAP at IoU 0.5, from each frame's (truth, guess). A true box may have several labels.
 
-    By falling chance, each guess tries only the true box that it overlaps most, and is right if
+    By falling score, each guess tries only the true box that it overlaps most, and is right if
     that one is unclaimed. Precision is made monotonic and summed over every step of recall.
     """
     overlaps = [_iou(guess[0], truth[0]).numpy() for truth, guess in frames]
     per_class = {}
     for c, name in enumerate(names):
-        chances, targets, total = [], [], 0
-        for ((_, labels), (_, chance)), overlap in zip(frames, overlaps, strict=True):
-            own = overlap[:, labels[:, c].numpy() == 1]
-            chances += chance[:, c].tolist()
-            targets += [total + row.argmax() if row.max(initial=0) >= 0.5 else -1 for row in own]
-            total += own.shape[1]
+        scores, targets, total = [], [], 0
+        for ((_, labels), (_, probs)), overlap in zip(frames, overlaps, strict=True):
+            of_class = overlap[:, labels[:, c].numpy() == 1]
+            scores += probs[:, c].tolist()
+            targets += [total + r.argmax() if r.max(initial=0) >= 0.5 else -1 for r in of_class]
+            total += of_class.shape[1]
         if total:
-            ranked = np.array(targets, int)[np.argsort(np.negative(chances), kind="stable")]
+            ranked = np.array(targets, int)[np.argsort(np.negative(scores), kind="stable")]
             right = np.zeros(len(ranked), bool)
             right[np.unique(ranked, return_index=True)[1]] = True
             right &= ranked >= 0

@@ -67,7 +67,7 @@ class Proposer(nn.Module):
     @mixed
     def forward(self, inputs: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each query's (N, Q) score, (N, Q, side, side) mask and (N, Q, width) embedding."""
-        found = self.network(self.normalise(inputs))
-        scores = found.class_queries_logits.softmax(-1)[..., :-1].amax(-1)
-        masks = interpolate(found.masks_queries_logits, side, mode="bilinear").sigmoid()
-        return scores, masks, found.transformer_decoder_last_hidden_state
+        outputs = self.network(self.normalise(inputs))
+        scores = outputs.class_queries_logits.softmax(-1)[..., :-1].amax(-1)
+        masks = interpolate(outputs.masks_queries_logits, side, mode="bilinear").sigmoid()
+        return scores, masks, outputs.transformer_decoder_last_hidden_state

@@ -53,12 +53,13 @@ def filled_timelines(
     table, videos = read_table(out / ORIGINS, ("video", "filled", "taught")), study.videos
     names = np.array(table.column("video", str))
     filled, taught = (set(names[table.column(name, truth)]) for name in ("filled", "taught"))
-    found = {
-        video: timeline_in(out / "timelines/phases" / f"{video.name}.csv", study, video, own)
-        for video, own in frames.items()
+    folder = out / "timelines/phases"
+    timelines = {
+        video: timeline_in(folder / f"{video.name}.csv", study, video, frames[video])
+        for video in frames
         if video.name in filled
     }
-    return found, {video.patient for video in videos if video.name in taught}
+    return timelines, {video.patient for video in videos if video.name in taught}
 
 
 def earlier_run(folder: str, notebook: str, needs: str) -> Path:

@@ -19,12 +19,12 @@ def read_instances(study: Study, video: Video) -> dict[int, list[Region]]:
     """Regions by frame. Tip boxes and whole-tool masks differ, so the two are never mixed."""
     if study.labels["regions"]:
         return read_regions(study, video)
-    found = {}
+    instances = {}
     for frame, path in mask_files(study, video).items():
         mask = read_mask(study, video, path)
         tools = mask_tools(study).items()
-        found[frame] = [_region(name, mask == i) for i, name in tools if (mask == i).any()]
-    return found
+        instances[frame] = [_region(name, mask == i) for i, name in tools if (mask == i).any()]
+    return instances
 
 
 def instance_names(study: Study) -> tuple[list[str], list[str]]:
