@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from sparsesurg.kernels.warp import blur
 from sparsesurg.methods.mask_filler import MaskFiller
+from sparsesurg.methods.sam_filler import track_tools
 from sparsesurg.models.flow import load_flow
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.intervals import KeyFrame, intervals, read_intervals
@@ -88,3 +89,18 @@ def test_blur_is_a_box_filter():
     torch.testing.assert_close(
         blur(maps, 2)[..., 2:-2, 2:-2], torch.nn.functional.avg_pool2d(maps, 5, 1)
     )
+
+
+def test_sam_tracks_the_nearest_keys_tools_and_copies_its_tissue():
+    class Shifter:
+        model = torch.zeros(0)  # gives the device
+
+        def follow(self, key, masks, pictures):
+            return (2 * masks.roll(n + 1, -1) - 1 for n in range(len(pictures)))
+
+    picture = np.zeros((1, 5, 3), np.uint8)
+    masks = np.array([[[3, 1, 1, 2, 2]], [[1, 1, 2, 2, 2]]], np.uint8)
+    keys = [KeyFrame(0, picture, masks[0]), KeyFrame(4, picture, masks[1])]
+    (interval,) = intervals(keys, [(n, picture) for n in (1, 2, 3)])
+    filled = np.concatenate(track_tools(Shifter(), (3,), interval))
+    assert filled.tolist() == [[0, 3, 1, 2, 2], [0, 1, 3, 2, 2], [1, 1, 2, 2, 2]]

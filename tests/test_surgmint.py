@@ -1,78 +1,263 @@
-"""The surgmint notebook: hidden masks, partly labelled studies, and exports."""
+"""The surgmint notebook: planted problems, its losses, checkpoints and exports."""
 
 import io
 import json
 import shutil
+from math import log
 
 import av
+import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from notebooks import files
+from notebooks import files, read_run
 from PIL import Image
 from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-from sklearn.metrics import jaccard_score
 
+import sparsesurg
 from sparsesurg.errors import InputError
-from sparsesurg.kernels.warp import blur
-from sparsesurg.metrics.detection import detection_map
-from sparsesurg.metrics.masks import mask_scores
-from sparsesurg.pipeline.scoreboard import Scoreboard, read_scores
-from sparsesurg.study.coco import Coco
-from sparsesurg.study.keyframes import thin
-from sparsesurg.study.runlength import from_coco, to_coco
-from sparsesurg.study.video import Video
+from sparsesurg.pipeline.scoreboard import read_scores
+from sparsesurg.study.context import clip_around
+from sparsesurg.study.runlength import from_coco
 from sparsesurg.views.film import write_film
+from sparsesurg.views.scene import coming_next
+
+COLOURS = {"Red": (200, 50, 50), "Green": (150, 130, 30), "Blue": (150, 40, 150)}
+TOOLS = {"Red": "Hook", "Green": "Clipper", "Blue": "Hook"}
+SIZES = {"key_spacing": 6, "horizon": 8, "clip_frames": 2, "clip_stride": 1, "mask_size": 48}
+FPN = {"fpn_steps": 50, "fpn_batch": 4, "fpn_rate": 0.02}
+TRAINED = SIZES | FPN | {"steps": 80, "batch_clips": 8, "learning_rate": 2e-3}
 
 
-def test_hidden_masks_change_only_the_scores_and_the_filling_is_exported(run, phantom, tmp_path):
-    study = shutil.copytree(phantom, tmp_path / "study")
-    settings = {"study": study, "learn": "mask_fill", "key_spacing": 30}
-    notebook = run("surgmint", out=tmp_path / "first", **settings)
-    for masks in notebook.masks.values():
-        for frame in masks.keys() - thin(masks, 30):
-            Image.open(masks[frame]).rotate(180).save(masks[frame])
-    run("surgmint", out=tmp_path / "second", **settings)
-    first, second = (files(tmp_path / name) for name in ("first", "second"))
-    for own in (first, second):  # x264 can write the same pictures as different bytes
-        (film,) = (name for name in own if name.endswith(".mp4"))
-        with av.open(io.BytesIO(own[film])) as opened:
-            own[film] = [frame.to_ndarray().tobytes() for frame in opened.decode(video=0)]
-    assert {name for name in first if first[name] != second[name]} == {
-        *("scores.csv", "metrics.json", "headline.csv", "budgets.csv", "run.json")
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """Three phases of 8 s take turns, and each video starts elsewhere in that cycle.
+
+    The tissue's colour gives the phase, and with it the tool's class and action. A bar grows
+    through each phase. The tool sways from side to side; only the test video has its masks.
+    """
+    root = tmp_path_factory.mktemp("planted")
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 60, (48, 64)), (0, 0), 1.5)
+    for folder in ("phases", "regions", "masks/c"):
+        (root / folder).mkdir(parents=True)
+    for video, start in {"a": 0, "b": 3, "c": 12}.items():
+        (root / "videos" / video).mkdir(parents=True)
+        phases, images, boxes = [], [], []
+        for frame in range(48):
+            phases.append(phase := list(COLOURS)[(start + frame) // 8 % 3])
+            left, mask = 4 + 3 * abs(frame % 24 - 12), np.zeros((48, 64), np.uint8)
+            mask[24:40, left : left + 16] = 1
+            tool, tissue = (
+                130 + np.roll(noise, left, 1)[..., None],
+                noise[..., None] + COLOURS[phase],
+            )
+            picture = np.where(mask[..., None], tool, tissue).clip(0, 255).astype(np.uint8)
+            picture[:16, : 8 * ((start + frame) % 8)] = (40, 255, 255)
+            Image.fromarray(picture).save(root / "videos" / video / f"{frame}.png")
+            if video == "c":
+                Image.fromarray(mask).save(root / f"masks/c/{frame}.png")
+            images.append({"id": frame, "file_name": f"{frame}.png", "height": 48, "width": 64})
+            box = {"image_id": frame, "category_id": TOOLS[phase], "bbox": [left, 24, 16, 16]}
+            boxes.append(box | {"attributes": {"actions": [f"touch {phase}"]}})
+        pd.DataFrame({"phase": phases}).to_csv(root / f"phases/{video}.csv", index_label="frame")
+        categories = [{"id": name, "name": name} for name in ("Hook", "Clipper")]
+        coco = {"images": images, "annotations": boxes, "categories": categories}
+        (root / f"regions/{video}.json").write_text(json.dumps(coco))
+    (root / "videos.csv").write_text("video,split,fps\na,train,1\nb,train,1\nc,test,1")
+    (root / "study.yaml").write_text("mask_classes: {0: Tissue, 1: Tool}")
+    return root
+
+
+@pytest.fixture(scope="module")
+def notebook(run, planted, tmp_path_factory):
+    return run("surgmint", study=planted, out=tmp_path_factory.mktemp("first"), **TRAINED)
+
+
+def score(notebook, task, method, metric, variant=""):
+    return notebook.run.scores.rows[task, method, variant, "", metric][0]
+
+
+def predictions(out, method):
+    return {path: data for path, data in files(out / "predictions").items() if method in path}
+
+
+def frames_of(film):
+    """x264 can write the same pictures as different bytes."""
+    with av.open(io.BytesIO(film)) as opened:
+        return [frame.to_ndarray().tobytes() for frame in opened.decode(video=0)]
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "baseline", "metric", "variant"),
+    [
+        ("mask_fill", "paper", "copy", "tool_iou", ""),
+        ("phase", "paper", "position", "accuracy", ""),
+        ("phase", "ours", "position", "accuracy", ""),
+        ("phase_live", "ours", "clock", "accuracy", ""),
+        ("instrument", "paper", "commonest", "map", "oracle"),
+        ("action", "paper", "commonest", "map", "oracle"),
+    ],
+)
+def test_a_method_clearly_beats_its_baseline(notebook, task, method, baseline, metric, variant):
+    learned, trivial = (score(notebook, task, m, metric, variant) for m in (method, baseline))
+    assert learned > max(0.7, trivial + 0.2)
+
+
+@pytest.mark.parametrize("method", ["paper", "ours"])
+def test_a_countdown_clearly_beats_the_constant(notebook, method):
+    error, constant = (score(notebook, "anticipation", m, "wmae") for m in (method, "constant"))
+    assert error < 0.6 * constant
+
+
+def test_the_fpns_loss_by_hand(notebook):
+    """A key's pixel of class 0, and two of a neighbour, with confidences 1/2 and 0."""
+    probs = torch.tensor([[[0.5, 0.5], [0.5, 0.5]], [[0.75, 0.1], [0.25, 0.9]]])[:, :, None]
+    labels, warped = torch.tensor([[[1.0, 0], [0, 0]], [[0, 0], [0.5, 0]]])[:, None, :, None]
+    dice = ((1 - 2 / 2.5) + (1 - 1 / 1.5)) / 2
+    loss = notebook.fpn_loss(probs.log(), labels, warped, ramp=0.5)
+    assert loss == pytest.approx(log(2) + dice + 0.5 * log(4), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("task", "logits", "target", "expected"),
+    [
+        ("phase", [[0, log(3)], [9, 0]], [0, -1], log(4)),
+        ("instrument", [[0, log(3)], [0, 0]], [[1.0, 0], [0, 1]], 0.1 * (log(4) + log(2) / 2) / 2),
+        ("action", [[9, 9], [0, log(3)]], [[-1.0, -1], [1, 0]], (log(2) + log(4)) / 2 / 2),
+        # The first of two classes is 4 s of 8 away, and is given r/h = 1 and "within" at 1/2.
+        ("anticipation", [[1, 0, log(2), 0] * 2], [[4, np.nan]], 2 * (0.5**2 / 2 + 0.01 * log(2))),
+    ],
+)
+def test_each_heads_loss_by_hand(notebook, task, logits, target, expected):
+    weights = torch.tensor([1, 0.5])
+    loss = notebook.task_loss(task, torch.tensor(logits), torch.tensor(target), weights, 8)
+    assert loss == pytest.approx(expected)
+
+
+def test_a_batch_without_regions_has_no_loss(notebook):
+    for task in ("instrument", "action"):
+        assert notebook.task_loss(task, torch.ones(0, 2), torch.ones(0, 2), torch.ones(0), 8) == 0
+
+
+def test_scores_say_what_was_live_and_causal_clips_end_at_their_frame(notebook):
+    scores = read_scores(notebook.run.destination).query("timing == 'live'")
+    assert scores.groupby("task").method.agg(set).to_dict() == {
+        "phase": {"paper"},
+        "phase_live": {"clock", "paper", "ours"},
+        "anticipation": {"constant", "paper", "ours", "linear"},
     }
-    exported = COCO(tmp_path / "first/exports/masks/op04.json")
-    assert len(exported.imgs) == len(notebook.videos[3].frames)
-    ids = {name: i for i, name in notebook.mask_classes(notebook.run.study).items()}
-    for one in list(exported.anns.values())[::20]:
-        name = exported.imgs[one["image_id"]]["file_name"].replace("jpg", "png")
-        filled = np.array(Image.open(tmp_path / "first/predictions/mask_fill/ours/op04" / name))
-        label = ids[exported.cats[one["category_id"]]["name"]]
-        assert np.array_equal(from_coco(one["segmentation"], 0, 0), filled == label)
+    video, offsets = notebook.tasks.videos[0], notebook.loader.offsets
+    assert clip_around(video, 9, offsets, video.frames[::2]).tolist() == [8, 9]
+    assert {regions.weight for regions in notebook.region_cache.matched.values()} == {1, 0.03}
 
 
-def test_boxes_alone_teach_the_region_heads_and_causal_clips_end_at_their_frame(
-    run, phantom, tmp_path
-):
-    study = shutil.copytree(
-        phantom, tmp_path / "study", ignore=shutil.ignore_patterns("masks", "steps")
-    )
-    for path in (study / "regions").iterdir():
-        file = json.loads(path.read_text())
-        file["annotations"] = [one | {"segmentation": None} for one in file["annotations"]]
-        path.write_text(json.dumps(file))
-    notebook = run("surgmint", study=study, out=tmp_path / "out", learn="action, anticipation")
-    scores = read_scores(tmp_path / "out")
-    assert set(scores.task) == {"action", "anticipation"}
-    assert set(scores.variant) == {"", "oracle", "causal", "sees 7 s ahead"}
-    assert notebook.anticipated == "phase"
-    assert {own.weight for own in notebook.matched.values()} == {1, 0.03}
-    video = notebook.videos[0]
-    asked = [notebook.clip(video, 8, ahead)[1] for ahead in (notebook.lookahead, 7)]
-    assert [video.time_of(frames).tolist() for frames in asked] == [[2, 4, 6, 8], [9, 11, 13, 15]]
+def test_the_filled_masks_are_exported(notebook):
+    out = notebook.run.destination
+    exported = COCO(out / "exports/masks/c.json")
+    assert [image["file_name"] for image in exported.imgs.values()] == [
+        f"{n}.jpg" for n in range(48)
+    ]
+    for annotation in exported.anns.values():
+        filled = Image.open(out / f"predictions/mask_fill/ours/c/{annotation['image_id'] - 1}.png")
+        assert np.array_equal(from_coco(annotation["segmentation"], 0, 0), np.array(filled) == 1)
+    assert len(frames_of((out / "exports/films/c.mp4").read_bytes())) == 48
+
+
+def test_hidden_masks_change_only_the_scores(run, notebook, planted, tmp_path):
+    study = shutil.copytree(planted, tmp_path / "study")
+    for frame in set(range(48)) - set(range(0, 48, 6)):
+        Image.open(path := study / f"masks/c/{frame}.png").rotate(180).save(path)
+    other = run("surgmint", study=study, out=tmp_path / "out", learn="mask_fill", **TRAINED)
+    filled = predictions(notebook.run.destination, "mask_fill")
+    assert predictions(tmp_path / "out", "mask_fill") == filled != {}
+    assert score(other, "mask_fill", "paper", "tool_iou") < 0.3
+
+
+def test_ours_alone_trains_nothing_of_the_papers_and_is_unchanged(run, notebook, planted, tmp_path):
+    alone = run("surgmint", study=planted, out=tmp_path, methods="ours", films=0, **SIZES)
+    assert predictions(tmp_path, "ours") == predictions(notebook.run.destination, "ours") != {}
+    assert predictions(tmp_path, "paper") == {}
+    assert not {"fpn", "proposer", "mvit"} & {*alone.run.model.networks, *alone.run.steps}
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [("learn", "phase"), ("horizon", 5), ("causal", False), ("clip_stride", 2), ("clip_frames", 8)],
+)
+def test_a_conflict_with_a_checkpoint_is_an_error(run, notebook, planted, tmp_path, setting, value):
+    given = SIZES | {"checkpoint": notebook.run.destination, setting: value}
+    with pytest.raises(InputError, match=f"was trained with {setting} "):
+        run("surgmint", study=planted, out=tmp_path, **given)
+
+
+def test_a_task_that_cant_be_learned_is_named(run, planted, tmp_path):
     with pytest.raises(InputError, match="Did you mean 'phase'"):
-        run("surgmint", study=study, out=tmp_path / "out", learn="phases")
+        run("surgmint", study=planted, out=tmp_path, learn="phases")
+    run("surgmint", study=planted, out=tmp_path, learn="step")
+    assert "No training video is labelled for step" in read_run(tmp_path)["note"]
+    run("surgmint", study=planted, out=tmp_path, learn="action", methods="ours")
+    assert "only the paper's method" in read_run(tmp_path)["note"]
+
+
+def test_a_loaded_model_gives_the_runs_timelines_and_masks_without_keys(
+    notebook, planted, tmp_path
+):
+    out = notebook.run.destination
+    model = sparsesurg.load(out)
+    result = model.predict(planted / "videos/c", fps=1)
+    result.save(tmp_path)
+    for task in ("phase", "anticipation"):
+        path = f"predictions/{task}/ours/c.csv"
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / path), pd.read_csv(out / path))
+    assert [(n, ids.shape) for n, ids in result.masks()] == [(n, (48, 64)) for n in range(48)]
+    assert result.mask_classes == {0: "Tissue", 1: "Tool"}
+
+    live = pd.read_csv(out / "predictions/phase_live/ours/c.csv")
+    assert model.predict(planted / "videos/c", fps=1, live=True).timeline.label.equals(live.label)
+    stream, pictures = model.stream(), result.video.read(range(12))
+    labels = [stream.step(picture, time).label for time, picture in enumerate(pictures)]
+    assert labels == live.label[:12].tolist()
+
+
+def test_a_released_checkpoint_predicts_as_it_did(run, released):
+    models = {
+        "encoder": "encoder/model.safetensors",
+        "fpn_encoder": "fpn_encoder/model.safetensors",
+    }
+    before, after = released / "runs/surgmint", released / "again"
+    given = models | {"study": "study", "checkpoint": before, "predict_all": False, "films": 0}
+    run("surgmint", out=after, **given)
+    used = read_run(after)["settings"]
+    assert (used["clip_stride"], used["horizon"], used["learn"].count(",")) == (1, 3, 5)
+    result = sparsesurg.load(before).predict("study/videos/op04.mp4")
+    result.save(released / "loaded")
+    for path in (before / "predictions").rglob("op04.*"):
+        places = [after, released / "loaded"] if path.parent.name == "ours" else [after]
+        for other in (place / path.relative_to(before) for place in places):
+            read = pd.read_csv if path.suffix == ".csv" else pd.read_json
+            old, new = (read(file).drop(columns="bbox", errors="ignore") for file in (path, other))
+            pd.testing.assert_frame_equal(new, old, atol=1e-3)
+
+
+def test_a_released_checkpoint_can_be_fine_tuned(run, released):
+    models = {
+        "encoder": "encoder/model.safetensors",
+        "fpn_encoder": "fpn_encoder/model.safetensors",
+    }
+    given = models | {"study": "study", "predict_all": False, "films": 0, "methods": "ours"}
+    tuned = run("surgmint", out="tuned", start_from="runs/surgmint", **given)
+    frozen = "segmenter.encoder.conv1.0.weight"
+    assert tuned.filler.state_dict()[frozen].equal(
+        tuned.run.earlier.tensors[f"mask_filler/{frozen}"]
+    )
+    countdowns = sparsesurg.load("tuned").predict("study/videos/op04.mp4").countdowns
+    assert countdowns.columns[2] == "Survey"
+
+
+def test_the_film_names_what_comes_next():
+    assert coming_next(np.array([0, 7, 3.2]), 0, "ABC", 10) == "next: C, in 3 s"
+    assert coming_next(np.array([0, 10, 9.5]), 0, "ABC", 10) == "next: nothing within 9 s"
 
 
 def test_a_film_has_every_frame_and_none_from_outside_the_body(folder, tmp_path):
@@ -86,58 +271,3 @@ def test_a_film_has_every_frame_and_none_from_outside_the_body(folder, tmp_path)
         ]
     assert [time for time, _ in shown] == pytest.approx(video.times)
     assert [n for n, (_, black) in enumerate(shown) if black] == list(range(10, 20))
-
-
-def test_the_three_averages_of_iou_against_scikit_learn(tmp_path):
-    truth, guess = np.array([[1, 1, 0, 0], [1, 2, 2, 2]]), np.array([[1, 0, 2, 0], [1, 2, 2, 0]])
-    each = np.array(
-        [
-            jaccard_score(t, g, labels=[1, 2], average=None)
-            for t, g in zip(truth, guess, strict=True)
-        ]
-    )
-    board, video = Scoreboard(0), Video("v", tmp_path, "p")
-    board.add(
-        "t",
-        "m",
-        [
-            (video, mask_scores(t[None], g[None], {1: "A", 2: "B"}))
-            for t, g in zip(truth, guess, strict=True)
-        ],
-    )
-    value = {name[-1]: row[0] for name, row in board.rows.items() if not name[-2]}
-    assert value["miou"] == pytest.approx((each[0, 0] + each[1].mean()) / 2)
-    assert value["tool_iou"] == pytest.approx(each.mean(1).mean())
-    assert value["mciou"] == pytest.approx(each.mean(0).mean())
-
-
-def test_instance_map_is_cocos_at_half_overlap(tmp_path):
-    rng, file, frames, results = np.random.default_rng(0), Coco("AB"), [], []
-    columns = torch.arange(90).expand(4, 90)
-    for image in range(1, 41):
-        true = torch.stack([(columns >= x) & (columns < x + 10) for x in (10, 40, 70)])
-        guess = torch.stack([mask.roll(int(rng.integers(7)), 1) for mask in true])
-        tools, chances = rng.integers(2, size=3), torch.from_numpy(rng.random((3, 2)))
-        frames.append(((true, torch.eye(2)[tools]), (guess, chances)))
-        file.add_image(str(image), (4, 90))
-        for mask, found, tool, chance in zip(true, guess, tools, chances.tolist(), strict=True):
-            file.add_mask("AB"[tool], mask.numpy())
-            file.annotations[-1]["iscrowd"], runs = 0, to_coco(found.numpy())
-            results += [
-                {"image_id": image, "category_id": c + 1, "segmentation": runs, "score": chance[c]}
-                for c in (0, 1)
-            ]
-    (tmp_path / "true.json").write_text(file.text())
-    judge = COCOeval(known := COCO(tmp_path / "true.json"), known.loadRes(results), "segm")
-    judge.params.iouThrs, judge.params.recThrs = np.array([0.5]), np.linspace(0, 1, 2001)
-    judge.evaluate()
-    judge.accumulate()
-    expected = judge.eval["precision"][0, :, :, 0, -1].mean()
-    assert detection_map(frames, "AB")["map"] == pytest.approx(expected, abs=1e-3)
-
-
-def test_blur_is_a_box_filter():
-    maps = torch.rand(1, 2, 9, 11)
-    torch.testing.assert_close(
-        blur(maps, 2)[..., 2:-2, 2:-2], torch.nn.functional.avg_pool2d(maps, 5, 1)
-    )

@@ -3,18 +3,18 @@
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
+from torchvision.ops import masks_to_boxes
 
 
 def boxes_of(masks: Tensor) -> Tensor:
-    """(..., H, W) booleans to (..., 4) corners, as fractions; an empty mask has an empty box.
+    """(n, 4) corners around whole pixels, as fractions, of (n, H, W) masks that aren't empty.
 
-    >>> boxes_of(torch.tensor([[0, 1, 1, 0], [0, 0, 0, 0]]).bool())
-    tensor([0.2500, 0.0000, 0.7500, 0.5000])
+    >>> boxes_of(torch.tensor([[[0, 1, 1, 0], [0, 0, 0, 0]]]).bool())
+    tensor([[0.2500, 0.0000, 0.7500, 0.5000]])
     """
-    across, down = masks.any(-2).float(), masks.any(-1).float()
-    lows = [side.argmax(-1) / side.shape[-1] for side in (across, down)]
-    highs = [1 - side.flip(-1).argmax(-1) / side.shape[-1] for side in (across, down)]
-    return torch.stack(lows + highs, -1) * across.amax(-1, keepdim=True)
+    height, width = masks.shape[1:]
+    corners = masks_to_boxes(masks) + torch.tensor([0, 0, 1, 1])
+    return corners / torch.tensor([width, height, width, height])
 
 
 def mask_iou(first: Tensor, second: Tensor) -> Tensor:
@@ -34,13 +34,14 @@ def match_regions(proposed: Tensor, true: Tensor) -> tuple[list[int], list[int]]
     return rows.tolist(), columns.tolist()
 
 
-def paint_instances(masks: Tensor, chances: Tensor) -> Tensor:
-    """(n, H, W) masks with (n, C) chances to (H, W): the surest one's class from 1, or else 0.
+def paint_instances(masks: Tensor, probs: Tensor) -> Tensor:
+    """(n, H, W) masks and (n, C) probabilities to (H, W): the surest one's class from 1, or 0.
 
     >>> masks = torch.tensor([[[1, 1, 0]], [[0, 1, 0]]])
     >>> paint_instances(masks, torch.tensor([[0.6, 0.4], [0, 1]]))
     tensor([[1, 2, 0]])
     """
-    sure, classes = chances.max(1)
-    owner = torch.cat([masks.new_zeros(1, *masks.shape[1:]), masks * sure[:, None, None]]).argmax(0)
+    confidence, classes = probs.max(1)
+    claims = masks * confidence[:, None, None]
+    owner = torch.cat([masks.new_zeros(1, *masks.shape[1:]), claims]).argmax(0)
     return torch.cat([classes.new_zeros(1), classes + 1])[owner]

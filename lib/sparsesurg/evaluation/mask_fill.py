@@ -1,0 +1,225 @@
+"""Label interpolation as a task: the keys that a method gets, and the masks hidden from it."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from sparsesurg.evaluation.tasks import Tasks
+from sparsesurg.files import save
+from sparsesurg.methods.rescaling import likeliest_mask, one_hot_mask, stack_pictures
+from sparsesurg.metrics.masks import mask_scores
+from sparsesurg.metrics.scores import Scores
+from sparsesurg.speed.threads import thread_map
+from sparsesurg.study.coco import Coco, outlines
+from sparsesurg.study.intervals import Interval, KeyFrame, read_intervals, read_keys, thin
+from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, read_mask
+from sparsesurg.study.video import Video
+
+Fill = Callable[[Interval], Sequence[np.ndarray]]  # a method: the class ids of each target
+ABLATIONS = ("warp", "fpn")  # scored and shown, but not written
+BANDS = 5  # of distance from a key
+
+
+def copy_nearest(interval: Interval) -> list[np.ndarray]:
+    """The baseline."""
+    return [key.mask for key in interval.nearest]
+
+
+@dataclass(frozen=True)
+class HiddenMask:
+    """How one method did on one mask that it never saw."""
+
+    method: str
+    video: Video
+    distance: int  # frames from the nearest key
+    seconds: float
+    scores: Scores
+
+
+class MaskFilling:
+    """Hides the masks that `key_spacing` thins out or, without it, every second one to be scored.
+
+    The other masks are the task's input, so they are `given` even for a held-out patient.
+    """
+
+    def __init__(self, tasks: Tasks) -> None:
+        self.run = run = tasks.run
+        self.learned, spacing = "mask_fill" in tasks.learned, run.settings.key_spacing
+        self.videos = tasks.labelled["mask_fill"] if self.learned else []
+        self.files = {video: mask_files(run.study, video) for video in self.videos}
+        self.keys = {video: thin(files, spacing) for video, files in self.files.items()}
+        self.given = {
+            video: keys[::2] if video in tasks.scored and not spacing else keys
+            for video, keys in self.keys.items()
+        }
+        self.protocol = f"key_spacing={spacing}" if spacing else "every second mask hidden"
+
+        classes = mask_classes(run.study) if self.videos else {}
+        self.tools = mask_tools(run.study)
+        self.class_ids = tuple(run.model.agree("mask ids", list(classes)))
+        self.class_names = run.model.agree("mask classes", list(classes.values()))
+        if classes:
+            run.model.facts["mask tools"] = list(self.tools)
+        self.tool_ids = tuple(run.model.facts.get("mask tools", ()))
+
+        met = run.earlier.facts["mask patients"] if run.earlier else []
+        self.test = [v for v in self.videos if v in tasks.scored and v.patient not in met]
+        meeting = [video.patient for video in tasks.train["mask_fill"] if self.learned]
+        run.model.facts["mask patients"] = sorted({*met, *meeting})
+
+    def remarks(self) -> list[str]:
+        """What to say beside the scores."""
+        return [f"mask_fill is scored with {self.protocol}."] if self.test else []
+
+    def runs(self, method: str) -> bool:
+        """Whether `paper` or `ours` is needed for this task."""
+        return self.learned and method in self.run.methods
+
+    def begin(self) -> None:
+        """`run.begin`, if there is anything to fill in."""
+        if self.by_patient():
+            self.run.begin("mask_fill")
+
+    def by_patient(self) -> dict[str, list[Video]]:
+        """The videos to fill in."""
+        groups: dict[str, list[Video]] = {}
+        for video in self.videos if self.run.settings.predict_all else self.test:
+            groups.setdefault(video.patient, []).append(video)
+        return groups
+
+    def mask(self, video: Video, frame: int) -> np.ndarray:
+        """An annotated frame's class ids."""
+        return read_mask(self.run.study, video, self.files[video][frame])
+
+    def intervals(self, video: Video, targets: Iterable[int]) -> Iterator[Interval]:
+        """Some frames, between the given keys."""
+        return read_intervals(video, self.given[video], targets, partial(self.mask, video))
+
+    def training_keys(self, patient: str | None = None) -> Iterator[KeyFrame]:
+        """The given keys of one patient or of all, thinned evenly to about `fpn_keys`."""
+        for video, keys in self._training_frames(patient).items():
+            yield from read_keys(video, keys, partial(self.mask, video))
+
+    def neighbours(self, rng: np.random.Generator) -> Iterator[Interval]:
+        """A random frame near each training key, at most half the usual spacing away."""
+        for video, keys in self._training_frames(None).items():
+            gaps = np.diff(self.given[video]) if len(self.given[video]) > 1 else [2]
+            radius = max(1, round(np.median(gaps) / 2))
+            nearby = video.frames.searchsorted(keys + rng.integers(-radius, radius + 1, len(keys)))
+            yield from self.intervals(video, video.frames.take(nearby, mode="clip"))
+
+    def key_tensors(self, keys: Sequence[KeyFrame]) -> tuple[Tensor, Tensor]:
+        """(N, 3, S, S) pictures and (N, J, S, S) one-hot masks, at `mask_size` and on the host."""
+        size = (self.run.settings.mask_size,) * 2
+        distinct = {key.frame: key.mask for key in keys}
+        labels = {n: one_hot_mask(mask, self.class_ids, size) for n, mask in distinct.items()}
+        pictures = stack_pictures([key.picture for key in keys], size)
+        return pictures, torch.stack([labels[key.frame] for key in keys])
+
+    def tensors(self, interval: Interval) -> list[Tensor]:
+        """On the device: the targets' pictures, and their nearest keys' `key_tensors`."""
+        keys, labels = self.key_tensors(interval.nearest)
+        pictures = stack_pictures(interval.pictures, keys.shape[-2:])
+        return [self.run.send(part) for part in (pictures, keys, labels)]
+
+    def from_probs(self, probs_of: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Fill:
+        """The method that takes the likeliest class of `probs_of(*tensors)`."""
+
+        @torch.no_grad()
+        def fill(interval: Interval) -> list[np.ndarray]:
+            probs, size = probs_of(*self.tensors(interval)), interval.keys[0].mask.shape
+            return [likeliest_mask(frame, self.class_ids, size) for frame in probs]
+
+        return fill
+
+    def fill(self, video: Video, methods: Mapping[str, Fill]) -> list[HiddenMask]:
+        """Score the methods on a test video's hidden masks, and write their predictions."""
+        hidden = list(self._score(video, methods)) if video in self.test else []
+        self.run.lap("score fill")
+        if self.run.settings.predict_all:
+            self._fill_every_frame(video, methods)
+        else:
+            for frame in self.given[video]:
+                self._write(video, frame, dict.fromkeys(methods, self.mask(video, frame)))
+        self.run.lap("fill")
+        return hidden
+
+    def add_scores(self, hidden: Sequence[HiddenMask]) -> pd.DataFrame | None:
+        """Put them on the scoreboard, and give the main ones with each method's speed."""
+        if not hidden:
+            return None
+        run, seconds = self.run, {}
+        spent = sum(len(self.given[video]) for video in self.test)
+        for method in dict.fromkeys(mask.method for mask in hidden):
+            units = [(mask.video, mask.scores) for mask in hidden if mask.method == method]
+            seconds[method] = np.mean([mask.seconds for mask in hidden if mask.method == method])
+            run.scores.add("mask_fill", method, units)
+            if method in ("copy", "paper", "ours"):
+                run.budgets.add("mask_fill", "keys in the scored videos", spent, method, units)
+        table = run.scores.overview("mask_fill").filter(["tool_iou", "miou", "mciou", "dice"])
+        table["seconds a frame"] = [f"{seconds[method]:.3f}" for _, method in table.index]
+        return table
+
+    def _training_frames(self, patient: str | None) -> dict[Video, list[int]]:
+        given = {v: keys for v, keys in self.given.items() if patient in (None, v.patient)}
+        every = 1 + (sum(map(len, given.values())) - 1) // self.run.settings.fpn_keys
+        return {video: keys[::every] for video, keys in given.items()}
+
+    def _score(self, video: Video, methods: Mapping[str, Fill]) -> Iterator[HiddenMask]:
+        for interval in self.intervals(video, self.files[video]):
+            truth, distances = [self.mask(video, n) for n in interval.frames], interval.distances
+            for method, fill in methods.items():
+                started = time.perf_counter()
+                masks = fill(interval)
+                seconds = (time.perf_counter() - started) / len(masks)
+                for i, frame in enumerate(interval.frames):
+                    self._write(video, frame, {method: masks[i]})
+                    scores = mask_scores(truth[i], masks[i], self.tools)
+                    yield HiddenMask(method, video, distances[i].min(), seconds, scores)
+
+    def _fill_every_frame(self, video: Video, methods: Mapping[str, Fill]) -> None:
+        """From all the keys, each of which keeps its mask. The best method's also go into COCO."""
+        written = {method: fill for method, fill in methods.items() if method not in ABLATIONS}
+        legend = {i: name for i, name in zip(self.class_ids, self.class_names, strict=True) if i}
+        exported, mask_of = self.run.methods[-1], partial(self.mask, video)
+
+        def write(frame: int, masks: Mapping[str, np.ndarray]) -> dict[str, Any]:
+            self._write(video, frame, masks)
+            return outlines(masks[exported], legend)
+
+        def fill_interval(interval: Interval) -> dict[int, dict[str, Any]]:
+            filled = {method: fill(interval) for method, fill in written.items()}
+            return {
+                frame: write(frame, {method: masks[i] for method, masks in filled.items()})
+                for i, frame in enumerate(interval.frames)
+            }
+
+        keys = self.keys[video]
+        frames = {key: write(key, dict.fromkeys(written, mask_of(key))) for key in keys}
+        for part in thread_map(fill_interval, read_intervals(video, keys, video.frames, mask_of)):
+            frames |= part
+        coco = Coco(legend.values())
+        for frame in sorted(frames):
+            coco.add_outlines(f"{frame}.jpg", video.size, frames[frame])
+        save(self.run.out / "exports" / "masks" / f"{video.name}.json", coco.text())
+
+    def _write(self, video: Video, frame: int, masks: Mapping[str, np.ndarray]) -> None:
+        for method, mask in masks.items():
+            if method not in ABLATIONS:
+                self.run.predictions.mask("mask_fill", method, video, frame, mask)
+
+
+def iou_by_distance(hidden: Sequence[HiddenMask]) -> pd.DataFrame:
+    """Each method's tool IoU, in bands of equally many masks, by their mean distance from a key."""
+    rows = [(mask.method, mask.distance, mask.scores.get("tool_iou", np.nan)) for mask in hidden]
+    table = pd.DataFrame(rows, columns=["method", "distance", "iou"])
+    edges = np.quantile(table.distance, np.linspace(0, 1, BANDS + 1), method="lower")
+    middles = table.distance.groupby(np.searchsorted(edges, table.distance)).transform("mean")
+    return table.pivot_table("iou", middles, "method", sort=False).sort_index()
