@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import shutil
 
 import numpy as np
@@ -10,12 +11,15 @@ import pytest
 import torch
 from notebooks import files, read_run
 
+import sparsesurg
 from sparsesurg.errors import InputError
 from sparsesurg.evaluation.clicks import simulate_clicks
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.metrics.relaxed import relaxed_scores
 from sparsesurg.metrics.timelines import confusion, segments
 from sparsesurg.models.sahc import SAHC
+from sparsesurg.pipeline.outputs import summary
+from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study import labels
 from sparsesurg.study.exports import chapters
 from sparsesurg.study.folder import open_study
@@ -68,29 +72,56 @@ def test_a_total_is_dealt_out_evenly_and_flaws_are_as_asked():
         assert (clicks != truth)[clicks >= 0].tolist() == [True] * 6
 
 
-def test_the_trainer_gets_clicks_only(run, planted, tmp_path):
+def test_the_losses_worked_by_hand(run, planted, tmp_path):
+    notebook = run("timestamps", study=planted, out=tmp_path, until="def temporal_loss")
+    probs, log = torch.tensor([[0.8, 0.2], [0.5, 0.5], [0.6, 0.4]]), math.log
+    focal = notebook.focal_loss(probs.log(), torch.tensor([0, 1, 1]), torch.tensor([1, 0.5]), 2)
+    assert focal == pytest.approx(-(0.04 * log(0.8) + 0.125 * log(0.5) + 0.18 * log(0.4)) / 2)
+    one_hot = torch.tensor([[1.0, 0], [1, 0], [0, 1]])  # at β = ½, the weights are ⅔, ⅔ and 1
+    balanced = notebook.balanced_cross_entropy(probs.log(), one_hot, 0.5)
+    assert balanced == pytest.approx(-(2 * log(0.8) + 2 * log(0.5) + 3 * log(0.4)) / 7)
+    assert notebook.smoothing_loss(torch.tensor([[0.0, 0], [1, -9]])) == (1 + 16) / 4
+    rising = notebook.monotonicity_loss(probs.log(), torch.tensor([0, -1, 1]))
+    assert rising == pytest.approx((log(0.6 / 0.5) + log(0.5 / 0.4)) / 2)
+
+
+def test_the_trainer_gets_clicks_only_and_clicks_alone_give_a_headline(run, planted, tmp_path):
+    (planted / "videos.csv").unlink()  # so it cross-validates
     for path in (planted / "phases").iterdir():
         clicked = pd.read_csv(path).groupby("phase").nth(7)
         clicked.to_csv(planted / "timestamps" / path.name, index=False)
-    run("timestamps", study=planted, out=tmp_path / "true")
-    for path in (planted / "phases").iterdir():
-        path.write_text("time,phase\n0,Close\n50,Open")
-    run("timestamps", study=planted, out=tmp_path / "false")
+    run("timestamps", study=planted, out=tmp_path / "true", folds=2)
     shutil.rmtree(planted / "phases")
-    run("timestamps", study=planted, out=tmp_path / "none")
-    true, false, none = (files(tmp_path / name) for name in ("true", "false", "none"))
-    for name in true:
-        if name.startswith(("predictions", "timelines", "model", "suggestions")):
-            assert true[name] == false[name] == none[name]
-    assert true["scores.csv"] != false["scores.csv"]
-    assert b"click_accuracy" in none["scores.csv"]
+    run("timestamps", study=planted, out=tmp_path / "none", folds=2)
+    true, none = (files(tmp_path / name) for name in ("true", "none"))
+    shared = [name for name in true if name.startswith(("predictions", "timelines", "suggest"))]
+    assert [true[name] for name in shared] == [none[name] for name in shared] != []
+    assert re.search(
+        r"phase click_accuracy \(offline\).* ours (1|0\.9)", summary(tmp_path / "none")
+    )
 
 
-def test_ours_finds_planted_phases_even_one_never_clicked_and_exports_them(run, planted, tmp_path):
-    notebook = run("timestamps", study=planted, out=tmp_path / "out", missed_segments=1)
-    assert score(notebook, "phase_fill", "ours") > 0.9 > score(notebook, "phase_fill", "midpoint")
-    assert score(notebook, "phase", "ours") > 0.9 > score(notebook, "phase", "position")
+def test_a_held_out_patients_clicks_change_nothing_that_is_said_of_them(run, planted, tmp_path):
+    (planted / "videos.csv").unlink()
+    run("timestamps", study=planted, out=tmp_path / "a", folds=2, budgets=False)
+    (planted / "phases/v0.csv").write_text("time,phase\n0,Close\n30,Open")
+    run("timestamps", study=planted, out=tmp_path / "b", folds=2, budgets=False)
+    before, after = (files(tmp_path / name / "predictions/phase") for name in "ab")
+    for method in ("paper", "ours"):
+        assert before[f"{method}/v0.csv"] == after[f"{method}/v0.csv"]
+        assert before[f"{method}/v1.csv"] != after[f"{method}/v1.csv"]
+
+
+def test_both_methods_beat_their_baselines_and_ours_is_exported(run, planted, tmp_path):
+    sizes = {"epochs": 20, "width": 16, "learning_rate": 0.01, "budgets": False}
+    notebook = run("timestamps", study=planted, out=tmp_path / "out", **sizes)
+    for task, baseline in (("phase_fill", "midpoint"), ("phase", "position")):
+        for method in ("paper", "ours"):
+            assert score(notebook, task, method) > max(0.9, score(notebook, task, baseline) + 0.05)
+    assert score(notebook, "phase_live", "ours") > score(notebook, "phase_live", "clock") + 0.1
     filled = pd.read_csv(tmp_path / "out/predictions/phase_fill/ours/v0.csv").label.map(NAMES.index)
+    seconds = pd.read_csv(tmp_path / "out/durations.csv").query("video == 'v0'").seconds
+    assert seconds.tolist() == np.bincount(filled).tolist()
     for exported in ("phases/v0.csv", "cholec80/v0-phase.txt"):
         shutil.copy(tmp_path / "out/timelines" / exported, planted / "phases/v0.csv")
         study = open_study(planted)
@@ -100,60 +131,82 @@ def test_ours_finds_planted_phases_even_one_never_clicked_and_exports_them(run, 
 
 def test_a_contradicted_click_is_kept_and_flagged(run, planted, tmp_path):
     rows = pd.read_csv(planted / "phases/v0.csv").groupby("phase").nth(7)
-    rows.loc[-1] = [1, "Close"]
+    rows.loc[-1] = [3, "Close"]
     rows.to_csv(planted / "timestamps/v0.csv", index=False)
-    run("timestamps", study=planted, out=tmp_path / "out")
-    filled = pd.read_csv(tmp_path / "out/predictions/phase_fill/ours/v0.csv").label
+    run("timestamps", study=planted, out=(out := tmp_path / "out"), methods="ours")
+    filled = pd.read_csv(out / "predictions/phase_fill/ours/v0.csv").label
     assert filled[rows.frame].tolist() == rows.phase.tolist()
-    assert (filled[3:8] == "Open").all()
+    assert (filled[5:8] == "Open").all()
+    flagged = pd.read_csv(out / "suggestions.csv").query("advice == 'check'")
+    assert flagged[["video", "frame"]].values.tolist() == [["v0", 3]]
+    assert "contradict" in pd.read_csv(out / "review.csv").reason[0]
 
 
-def test_the_causal_model_ignores_the_future(run, planted, tmp_path):
-    def chances(name, **settings):
-        notebook = run("timestamps", study=planted, out=tmp_path / name, **settings)
-        return notebook.guesses["phase"][notebook.run.study.videos[4]]["paper"]
-
-    before = {causal: chances(f"{causal}", causal=causal) for causal in (True, False)}
+@pytest.mark.parametrize("causal", [True, False])
+def test_with_causal_no_method_sees_the_future_and_the_scores_say_so(
+    run, planted, tmp_path, causal
+):
+    run("timestamps", study=planted, out=tmp_path / "a", causal=causal, budgets=False)
     vectors = np.load(planted / "videos/v4.npy")
     vectors[40:] = 9 - 5 * vectors[40:]
     np.save(planted / "videos/v4.npy", vectors)
-    after = {
-        causal: chances(f"again {causal}", checkpoint=tmp_path / f"{causal}") for causal in before
-    }
-    torch.testing.assert_close(before[True][:40], after[True][:40])
-    assert not torch.allclose(before[True][40:], after[True][40:])
-    assert not torch.allclose(before[False][:40], after[False][:40])
+    run("timestamps", study=planted, out=tmp_path / "b", checkpoint=tmp_path / "a")
+    scores = read_scores(tmp_path / "b").query("task == 'phase'")
+    for method in ("paper", "ours"):
+        a, b = (pd.read_csv(tmp_path / n / f"probabilities/phase/{method}/v4.csv") for n in "ab")
+        assert np.allclose(a[:40], b[:40], atol=1e-3) == causal
+        assert not np.allclose(a[40:], b[40:], atol=1e-3)
+        assert set(scores[scores.method == method].timing) == {"live" if causal else "offline"}
 
 
 def test_out_of_body_frames_can_join_the_phase_before(run, planted, tmp_path):
-    notebook = run("timestamps", study=planted, out=tmp_path / "out", merge_out_of_body=True)
-    assert notebook.phases == ["Open", "Cut", "Close"]
+    given = {"merge_out_of_body": True, "until": "ClickedVideos(run)"}
+    data = run("timestamps", study=planted, out=tmp_path / "out", **given).data
+    assert data.phases == ["Open", "Cut", "Close"]
     real = pd.read_csv(planted / "phases/v0.csv").phase.replace("Outside", "Cut")
-    assert [notebook.phases[c] for c in next(iter(notebook.truth.values()))] == real.tolist()
+    assert [data.phases[c] for c in next(iter(data.truth.values()))] == real.tolist()
 
 
 def test_the_search_keeps_the_best_on_validation_clicks_it_never_trained_on(run, planted, tmp_path):
-    notebook = run("timestamps", study=planted, out=tmp_path / "out", search=True, epochs=1)
-    assert len({(one.tau, one.beta) for one in notebook.tried}) == 12
-    assert notebook.paper.merit == max(one.merit for one in notebook.tried)
-    assert [video.name for video in notebook.paper.split.val] == ["v3"]
-    assert [video.name for video in notebook.paper.history[0]] == ["v0", "v1", "v2"]
-    assert f"τ = {notebook.paper.tau}" in read_run(tmp_path / "out")["note"]
+    given = {"search": True, "epochs": 1, "methods": "paper"}
+    notebook = run("timestamps", study=planted, out=tmp_path / "out", **given)
+    assert len({(one.tau, one.beta) for one in notebook.history}) == 12
+    accuracies = [notebook.click_accuracy(r.network, notebook.validation) for r in notebook.history]
+    assert notebook.click_accuracy(notebook.best.network, notebook.validation) == max(accuracies)
+    assert [video.patient for video in notebook.validation] == ["v3"]
+    assert [video.patient for video in notebook.training] == ["v0", "v1", "v2"]
+    assert f"τ = {notebook.best.tau}" in read_run(tmp_path / "out")["note"]
 
 
 def test_sahc_reads_a_fine_tuned_network_and_its_checkpoint_does_too(run, phantom, small, tmp_path):
     study = shutil.copytree(phantom, tmp_path / "study")
     (study / "videos.csv").write_text("video,split\nop03,val\nop04,test")
     spatial = {"cnn": small["fpn_encoder"], "cnn_one_cycle": True, "cnn_focus": 2}
-    out = tmp_path / "out"
-    notebook = run("timestamps", study=study, out=out, temporal="sahc", fine_tuned=True, **spatial)
-    assert isinstance(notebook.paper.network, SAHC)
-    assert notebook.paper.network.enter.in_channels == notebook.spatials[0].classify.in_features
+    out, given = tmp_path / "out", {"temporal": "sahc", "methods": "paper", "study": study}
+    notebook = run("timestamps", out=out, fine_tuned=True, **given, **spatial)
+    assert isinstance(notebook.network, SAHC)
+    assert notebook.network.project.in_channels == notebook.classifier.classify.in_features
     run("timestamps", study=study, out=tmp_path / "again", checkpoint=out)
     path = "predictions/phase/paper/op04.csv"
     assert (out / path).read_text() == (tmp_path / "again" / path).read_text()
+    assert read_run(tmp_path / "again")["settings"]["temporal"] == "sahc"
+    with pytest.raises(InputError, match="trained with temporal sahc, not mstcn"):
+        run("timestamps", study=study, out=tmp_path / "again", checkpoint=out, temporal="mstcn")
     with pytest.raises(InputError, match="always looks ahead"):
-        run("timestamps", study=study, out=out, temporal="sahc", causal=True)
+        run("timestamps", out=out, causal=True, cnn_epochs=0, **given)
+
+
+def test_a_released_checkpoint_predicts_as_it_did_and_can_be_trained_on(run, released):
+    given = {"study": "study", "encoder": "encoder/model.safetensors"}
+    run("timestamps", out="again", checkpoint="runs/timestamps", **given)
+    loaded = sparsesurg.load("runs/timestamps").predict("study/videos/op04.mp4").timeline
+    for method in ("paper", "ours"):
+        path = f"predictions/phase/{method}/op04.csv"
+        then, now = pd.read_csv(f"runs/timestamps/{path}"), pd.read_csv(f"again/{path}")
+        pd.testing.assert_frame_equal(then, now, atol=1e-3)
+    assert loaded.label.tolist() == then.label.tolist()
+    run("timestamps", out="tuned", start_from="runs/timestamps", budgets=False, **given)
+    assert sparsesurg.load("tuned").stream() is not None
 
 
 def test_sahc_has_the_published_levels_and_size():

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import Any
 
 BATCH = "SPARSESURG_BATCH"  # the runner sets this variable for its kernel
@@ -12,6 +12,7 @@ def progress(
     items: Iterable[Any] | None, title: str, total: int | None = None, hidden: bool = False
 ) -> Any:
     """A tqdm bar: a widget in Lab, and text on the terminal under the runner."""
+    hidden = hidden or (isinstance(items, Sized) and not len(items))
     if BATCH in os.environ:
         from tqdm import tqdm
 
