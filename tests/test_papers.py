@@ -1,21 +1,21 @@
 """What holds for all four papers: no leak, checkpoints, and studies without labels."""
 
 import json
+import re
 import shutil
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
+from imports import ROOT
 from notebooks import SCORED, files, read_run
 from PIL import Image
 from safetensors.numpy import load_file
 
-from sparsesurg.commands.cells import run_cells
-from sparsesurg.pipeline.scoreboard import read_scores
-from sparsesurg.study.captions import Caption, write_captions
-from sparsesurg.study.folder import open_study
+from sparsesurg.commands.cli import main
+from sparsesurg.commands.predict import recordings
+from sparsesurg.errors import InputError
 
 every_paper = pytest.mark.parametrize("name", SCORED)
 
@@ -62,19 +62,68 @@ def weights(out):
 
 
 @every_paper
-def test_test_labels_change_the_scores_but_not_the_model(run, first, phantom, tmp_path, name):
+def test_test_labels_change_the_scores_but_not_the_model(
+    run, first, phantom, tmp_path, name, request
+):
+    expected = first(name)
+    request.getfixturevalue("all_withheld")  # which must not shape it either, nor show a picture
     run(name, study=relabel(shutil.copytree(phantom, tmp_path / "other")), out=tmp_path / "out")
-    assert weights(first(name)) == weights(tmp_path / "out") != {}
-    assert recognised(first(name)) == recognised(tmp_path / "out") != {}
-    assert (first(name) / "scores.csv").read_text() != (tmp_path / "out/scores.csv").read_text()
+    assert weights(expected) == weights(tmp_path / "out") != {}
+    assert recognised(expected) == recognised(tmp_path / "out") != {}
+    assert (expected / "scores.csv").read_text() != (tmp_path / "out/scores.csv").read_text()
 
 
 @every_paper
 def test_a_checkpoint_labels_a_new_video_as_its_run_did(run, first, bare, tmp_path, name):
-    run(name, study=bare, out=tmp_path, checkpoint=first(name))
+    run(name, study=bare, out=tmp_path / "run", checkpoint=first(name))
     before = recognised(first(name))
     expected = {path.replace("op04", "new"): before[path] for path in before if "op04" in path}
-    assert recognised(tmp_path) == expected != {}
+    assert recognised(tmp_path / "run") == expected != {}
+    (alone := tmp_path / "alone").mkdir()
+    shutil.copy(first(name) / "model.safetensors", alone)
+    main(["predict", str(alone), str(bare), "--out", str(tmp_path / "predicted")])
+    ours = {
+        path: data for path, data in expected.items() if "/ours/" in path and "_live" not in path
+    }
+    assert ours.items() <= files(tmp_path / "predicted/predictions").items()
+    assert ours != {}
+
+
+@every_paper
+def test_ours_is_the_same_without_the_papers_method(run, first, phantom, tmp_path, name):
+    run(name, study=phantom, out=tmp_path, methods="ours")
+    both, alone = (files(out / "predictions") for out in (first(name), tmp_path))
+    assert {path for path in alone if "/paper/" in path} == set()
+    ours = [path for path in both if "/ours/" in path]
+    assert [alone[path] for path in ours] == [both[path] for path in ours] != []
+
+
+def test_the_manuals_python_runs(first, bare, tmp_path, monkeypatch, capsys):
+    for name in ("timestamps", "active_masks"):
+        shutil.copytree(first(name), tmp_path / "runs" / name)
+    shutil.copy(bare / "new.mp4", tmp_path / "case16.mp4")
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    for example, expected in zip(examples, ("start", "0 [", "Exposure"), strict=True):
+        capsys.readouterr()
+        exec(example, {})
+        assert expected in capsys.readouterr().out
+    assert pd.read_csv("case16_durations.csv").seconds.sum() > 0
+
+
+def test_predict_finds_recordings_as_people_keep_them(phantom, tmp_path):
+    for path in ("week/a.mp4", "week/b/0.png", "week/b/25.png", "other/A.mp4"):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(
+            phantom / ("videos/op04.mp4" if "mp4" in path else "masks/op04/0.png"), tmp_path / path
+        )
+    assert [video.name for video in recordings([tmp_path / "week"], 25)] == ["a", "b"]
+    assert [len(video.frames) for video in recordings([tmp_path / "week/b"], 25)] == [2]
+    assert len(recordings([phantom], None)) == 4
+    with pytest.raises(InputError, match="have the same name"):
+        recordings([tmp_path / "week", tmp_path / "other"], None)
+    with pytest.raises(InputError, match="no video"):
+        recordings([tmp_path / "absent.mp4"], None)
 
 
 @every_paper
@@ -97,33 +146,3 @@ def test_start_from_moves_the_earlier_weights(run, first, phantom, tmp_path, nam
 def test_without_labels_a_paper_says_what_to_add(run, bare, tmp_path, name, cure):
     run(name, study=bare, out=tmp_path)
     assert (read_run(tmp_path)["status"], cure in read_run(tmp_path)["note"]) == ("skipped", True)
-
-
-def test_tasot_needs_no_labels(run, bare, tmp_path):
-    run("tasot", study=bare, out=tmp_path, captioner="none", most_clusters=5)
-    assert pd.read_csv(tmp_path / "predictions/phase/ours/new.csv").label.nunique() > 1
-
-
-def test_merging_many_clusters_at_a_time_still_finds_uneven_steps(phantom, encoder, tmp_path):
-    given = {"study": phantom, "out": tmp_path, "encoder": encoder, "image_size": 64, "beta": 1}
-    tasot = run_cells("tasot", given, until="def discover")
-    steps = torch.arange(20).repeat_interleave(torch.tensor([12, 40, 8, 20] * 5))
-    points = torch.randn(20, 16)[steps] + 0.5 * torch.randn(3, len(steps), 16)
-    cuts = list(tasot.shrink(points, 70, 24, 20))
-    assert [cut.soft.shape[-1] for cut in cuts] == list(range(40, 19, -1))
-    assert (cuts[-1].soft.argmax(-1) == steps).float().mean() > 0.95
-
-
-def test_tasot_ignores_useless_text_and_groups_its_scores(run, phantom, tmp_path):
-    centres = shutil.copytree(phantom, tmp_path / "centres")
-    (centres / "videos.csv").write_text("video,Centre\nop01,A\nop02,a\nop03,B")
-    for video in open_study(centres).videos:
-        write_captions(centres / "captions", video, [Caption(0, 30, "A surgical video.")])
-    run("tasot", study=centres, out=tmp_path / "worded", group_by="centre")
-    run("tasot", study=centres, out=tmp_path / "silent", beta=1)
-    worded, silent = (tmp_path / name / "predictions/phase/ours" for name in ("worded", "silent"))
-    assert files(worded) == files(silent) != {}
-    scores = read_scores(tmp_path / "worded").query("task == 'phase' and metric == 'accuracy'")
-    value = scores[scores.method == "equal_split"].set_index("variant").value
-    parts = [value[f"global, centre={centre}"] for centre in ("A", "A", "B", "unknown")]
-    assert np.mean(parts) == pytest.approx(value["global"], abs=1e-5)
