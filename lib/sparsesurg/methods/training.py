@@ -38,7 +38,6 @@ def train(
     steps: int,
     learning_rate: float,
     title: str,
-    sgd: bool = False,
     same_shapes: bool = True,
 ) -> list[float]:
     """Minimise `loss(*batch(share of the steps done))`, and give the loss of each step.
@@ -49,7 +48,7 @@ def train(
     each time replay a CUDA graph.
     """
     weights = [weight for weight in network.train().parameters() if weight.requires_grad]
-    optimiser, schedule = optimiser_and_schedule(weights, learning_rate, steps, sgd)
+    optimiser, schedule = optimiser_and_schedule(weights, learning_rate, steps)
 
     def learn(*inputs: Any) -> Tensor:
         (value := loss(*inputs)).backward()
@@ -68,7 +67,3 @@ def train(
     optimiser.zero_grad()
     network.eval()
     return losses.tolist()
-
-
-def descend(*arguments: Any, regular: bool = True, **options: Any) -> list[float]:  # TRANSITIONAL
-    return train(*arguments, same_shapes=regular, **options)  # type: ignore[misc]
