@@ -448,9 +448,9 @@ if models.ours:
 # A held-out video's masks come from models that never saw its patient. `tool_iou` is intersection
 # over union, averaged over the tools in a frame's truth or prediction, then over frames. `corloc`
 # is the share of true tools whose box is found with IoU 0.5 or more. The `minority` tools are in
-# fewer training clips than the average tool. Presence has the tools' `prevalence` in training as
-# its baseline. Where tips have boxes, `pointing` asks whether a tool's map peaks inside one, and
-# its baseline always points at the `centre`. `scores.csv` also has each tool on its own.
+# fewer training clips than the average tool. Where tips have boxes, `pointing` asks whether a
+# tool's map peaks inside one. Three baselines see no picture: the `mean_mask` of any training
+# masks, the tools' `prevalence` in training, and pointing at the `centre`.
 
 # %%
 overview = evaluate(task, fitted, paper, other_budgets)

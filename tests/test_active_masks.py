@@ -106,7 +106,7 @@ def test_a_simulated_run_scores_each_round_and_the_control_and_reports_no_minute
     assert {clip.video.name for clip in chosen} == {"op03"}  # the one training video with masks
     scores = read_scores(out)
     assert {"round 0", "round 2", "minority", "no_crf", "boxes"} <= set(scores.variant)
-    assert {"control", "paper − control", "prevalence", "centre"} <= set(scores.method)
+    assert {"control", "paper − control", "mean_mask", "prevalence", "centre"} <= set(scores.method)
     assert (pd.read_csv(out / "effort/rounds.csv").corrected_pixels > 0).all()
     assert list(files(out / "effort")) == ["rounds.csv"]
     budgets = pd.read_csv(out / "budgets.csv").query("method == 'ours'").set_index("labels").amount
@@ -144,6 +144,7 @@ def test_a_method_alone_is_what_it_is_beside_the_other(
     run("active_masks", study=phantom, out=tmp_path, methods=method, **settings)
     both = notebook.run.destination
     assert weights(tmp_path, method) == weights(both, method) != {}
+    assert {"mean_mask", method} <= set(read_scores(tmp_path).query("metric == 'dice'").method)
     trained = {"ours": {"ours"}, "paper": {"paper", "weak_only"}}[method]
     assert {key.split("/")[0] for key in weights(tmp_path)} == trained
     assert {path.name for path in (tmp_path / "predictions/mask").iterdir()} == trained

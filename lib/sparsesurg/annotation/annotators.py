@@ -18,6 +18,7 @@ from sparsesurg.methods.instruments.selection import representative_clips
 from sparsesurg.pipeline.clips import VideoClip
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.pipeline.resume import SavedRounds
+from sparsesurg.pipeline.wording import counted
 from sparsesurg.views import gate
 
 Clips = Sequence[VideoClip]
@@ -144,7 +145,7 @@ class Person(Oracle):
 
     def summary(self, plans: dict[str, Plan]) -> str:
         size = _size(plans[self.run.methods[0]])
-        summary = f"A person corrected {size} in {len(self.rounds)} rounds."
+        summary = f"A person corrected {size} in {counted(len(self.rounds), 'round')}."
         if len(self.rounds) < self.run.settings.rounds:
             summary += " Every other training clip has a mask, or a frame that is withheld."
         return summary
@@ -180,4 +181,4 @@ def _suggested(
 
 def _size(plan: Plan) -> str:
     clips = list(chain(*plan))
-    return f"{len(clips)} clips ({len(masked_frames(clips))} masks)"
+    return f"{counted(len(clips), 'clip')} ({counted(len(masked_frames(clips)), 'mask')})"

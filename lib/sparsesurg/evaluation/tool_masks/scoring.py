@@ -1,5 +1,6 @@
 """Write each method's masks, and score them, their presence and their peaks."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from sparsesurg.evaluation.blind import coverage, mean_mask
 from sparsesurg.evaluation.paired import paired_difference
 from sparsesurg.evaluation.tool_masks.budgets import Budgets, Units, record_budgets
 from sparsesurg.evaluation.tool_masks.task import TASK, FoldModels, Paper, ToolMasks, models_for
@@ -23,6 +25,7 @@ from sparsesurg.study.regions import Region, read_regions
 
 MAIN = ["tool_iou", "dice", "corloc", "presence_accuracy", "presence_map", "pointing"]
 PAIRS = [("paper", "weak_only"), ("paper", "control"), ("ours", "paper")]
+MEAN_OF = 600  # training masks, at most
 Row = tuple[str, str, Scores]  # a method, a variant, and the scores of one frame or clip
 
 
@@ -33,6 +36,7 @@ def evaluate(
     run = task.run
     run.begin(TASK)
     evaluation = Evaluation(task, fitted, paper, budgets)
+    evaluation.score_mean_mask()
     evaluation.write_masks()
     run.lap("predict")
     evaluation.score_unseen_videos()
@@ -61,6 +65,21 @@ class Evaluation:
         self.held_out = [video for models in self.fitted for video in models.fold.test]
         self.results = defaultdict[tuple[str, str], Units](list)  # by method and variant
         self.presence = defaultdict[str, list[tuple[np.ndarray, np.ndarray]]](list)
+
+    def score_mean_mask(self) -> None:
+        """The baseline that sees no picture: where tools usually are in a fold's training masks."""
+        ids = list(self.task.legend)
+        for fold in self.task.folds:
+            drawn = [(clip, frame) for clip in fold.clips for frame in clip.frames[clip.masked]]
+            if not (drawn and fold.test):
+                continue
+            spread = drawn[:: math.ceil(len(drawn) / MEAN_OF)]
+            counts = coverage((clip.true_mask(frame) for clip, frame in spread), ids)
+            for video in fold.test:
+                mask = mean_mask(counts, ids, video.size)
+                for clip in self.task.clips[video]:
+                    scores = (self._mask_scores(clip, position, mask) for position in clip.masked)
+                    self._add(clip, [("mean_mask", "", values) for values in scores])
 
     def write_masks(self) -> None:
         """Of every video, or of the held-out ones."""
