@@ -5,59 +5,21 @@ when it was typed, and goes to whichever cluster holds most of them.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
-from sparsesurg.errors import InputError
-from sparsesurg.files import atomic, save
+from sparsesurg.files import save
 from sparsesurg.metrics.timelines import segments
+from sparsesurg.pipeline.names_file import Entry, read_names, spelt, write_names
 from sparsesurg.study.exports import named_segments, segment_csv
-from sparsesurg.study.tables import key, read_text
 from sparsesurg.study.video import Video
 
-FORMAT = 1
-FILE = "cluster_names.yaml"
 EXAMPLES = 6
-Entry = dict[str, Any]  # task, cluster, name, and examples: frame numbers by video
-
-
-def read_names(folder: Path) -> list[Entry]:
-    """The named entries of a folder's cluster_names.yaml, if it has one."""
-    path = folder / FILE
-    if not path.is_file():
-        return []
-    try:
-        file = yaml.load(read_text(path), yaml.BaseLoader)
-        if int(file["format"]) > FORMAT:
-            raise InputError(f"{path} is from a newer sparsesurg. Upgrade to read it.")
-        return [
-            {
-                "task": key(entry["task"]),
-                "cluster": int(entry["cluster"]),
-                "name": " ".join(entry["name"].split()),
-                "examples": {v: list(map(int, own)) for v, own in entry["examples"].items()},
-            }
-            for entry in file["clusters"]
-            if entry["name"].strip()
-        ]
-    except (yaml.YAMLError, KeyError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} can't be read ({type(error).__name__}: {error}). Start from the {FILE} in a "
-            "tasot run's OUT, and change only the names."
-        ) from error
-
-
-def write_names(folder: Path, entries: list[Entry]) -> None:
-    """Replace a folder's cluster_names.yaml."""
-    file = {"format": FORMAT, "clusters": entries}
-    with atomic(folder / FILE) as partial:
-        options: dict[str, Any] = {"sort_keys": False, "default_flow_style": None}
-        partial.write_text(yaml.safe_dump(file, allow_unicode=True, **options), "utf-8")
+Gate = Callable[[Video, np.ndarray], np.ndarray]  # gives those of some frames that may be shown
 
 
 @dataclass
@@ -69,68 +31,93 @@ class Clusters:
     frames: Mapping[Video, np.ndarray]
     labels: Mapping[Video, np.ndarray]
     state: Path
-    inherited: list[Entry] = field(default_factory=list)  # named by number, for the same model
+    allowed: Gate
+    inherited: Mapping[int, str] = field(default_factory=dict)  # from a run of the same model
 
-    def typical(self, cluster: int) -> dict[Video, list[int]]:
-        """Frames from the middle of the cluster's longest runs, in as many videos as possible."""
-        longest = {}
-        for video, labels in self.labels.items():
-            if runs := [(b - a, a) for a, b, label in segments(labels) if label == cluster]:
-                longest[video] = max(runs)
-        chosen = sorted(longest, key=lambda video: -longest[video][0])[:EXAMPLES]
-        each = EXAMPLES // max(len(chosen), 1)
-        return {
-            video: sorted(
-                {
-                    int(self.frames[video][start + length * (i + 1) // (each + 1)])
-                    for i in range(each)
-                }
-            )
-            for video, (length, start) in longest.items()
-            if video in chosen
-        }
+    @cached_property
+    def typical(self) -> list[dict[Video, list[int]]]:
+        """For each cluster, frames from the middle of its longest runs, in several videos.
 
-    def names(self) -> tuple[dict[int, str], list[str]]:
-        """Each named cluster's name, and the saved names that fit no single cluster."""
-        saved = [
-            (self._holder(e), e["name"]) for e in read_names(self.state) if e["task"] == self.task
-        ]
-        claims = Counter(cluster for cluster, _ in set(saved))
-        fitting = {c: name for c, name in saved if c is not None and claims[c] == 1}
-        earlier = {e["cluster"]: e["name"] for e in self.inherited if e["task"] == self.task}
-        return earlier | fitting, [name for _, name in saved if name not in fitting.values()]
-
-    def entries(self) -> list[Entry]:
-        """Every cluster as cluster_names.yaml lists it."""
-        names, _ = self.names()
+        They are frames that may be shown. A cluster that has none, such as the time outside the
+        body, is known by frames that never are, so that it can still be named.
+        """
         return [
-            {
-                "task": self.task,
-                "cluster": cluster,
-                "name": names.get(cluster, ""),
-                "examples": {video.name: own for video, own in self.typical(cluster).items()},
-            }
+            self._examples(cluster, self.allowed) or self._examples(cluster, lambda _, some: some)
             for cluster in range(self.count)
         ]
 
+    def names(self) -> dict[int, str]:
+        """The name of each cluster that has one."""
+        saved, names = self._saved(), dict(self.inherited)
+        for cluster in range(self.count):
+            claims = {entry.name for entry in self._best_claims(cluster, saved)}
+            if len(claims) == 1:
+                names[cluster] = claims.pop()
+        return {cluster: name for cluster, name in names.items() if name}
+
+    def unplaced(self) -> list[str]:
+        """The saved names that no cluster has."""
+        names = dict.fromkeys(entry.name for entry, _ in self._saved() if entry.name)
+        return [name for name in names if name not in self.names().values()]
+
+    def entries(self) -> list[Entry]:
+        """Every cluster as OUT/cluster_names.yaml lists it."""
+        names = self.names()
+        return [self._entry(cluster, names.get(cluster, "")) for cluster in range(self.count)]
+
     def rename(self, cluster: int, name: str) -> None:
-        """Save one name at once, and keep every other cluster's."""
-        saved = read_names(self.state)
-        others = [e for e in saved if (e["task"], self._holder(e)) != (self.task, cluster)]
-        own = [self.entries()[cluster] | {"name": name.strip()}] if name.strip() else []
-        write_names(self.state, others + own)
+        """Save one name at once. It replaces only a name that this cluster got at this K."""
+        claims = self._best_claims(cluster, self._saved())
+        undisputed = len({entry.name for entry in claims}) == 1
+        replaced = [entry for entry in claims if undisputed and entry.out_of == self.count]
+        kept = [entry for entry in read_names(self.state) if entry not in replaced]
+        write_names(self.state, [*kept, self._entry(cluster, name)])
 
     def export(self, out: Path) -> None:
         """Named timelines under OUT/timelines, laid out as a study's phases/ or steps/."""
-        names, _ = self.names()
+        names = spelt(self.names(), self.count)
         for video, labels in self.labels.items():
-            spelt = [names.get(k, f"cluster {k}") for k in range(self.count)]
-            text = segment_csv(named_segments(video, self.frames[video], labels, spelt), self.task)
+            text = segment_csv(named_segments(video, self.frames[video], labels, names), self.task)
             save(out / "timelines" / f"{self.task}s" / f"{video.name}.csv", text)
+
+    @cached_property
+    def _longest_runs(self) -> list[dict[Video, np.ndarray]]:
+        """For each cluster, the frames of its longest run in each video that has it."""
+        longest: list[dict[Video, np.ndarray]] = [{} for _ in range(self.count)]
+        for video, labels in self.labels.items():
+            for start, end, cluster in sorted(segments(labels), key=lambda run: run[1] - run[0]):
+                longest[cluster][video] = self.frames[video][start:end]
+        return longest
+
+    def _examples(self, cluster: int, allowed: Gate) -> dict[Video, list[int]]:
+        runs = sorted(self._longest_runs[cluster].items(), key=lambda item: -len(item[1]))
+        each, examples = max(EXAMPLES // max(len(runs), 1), 1), {}
+        for video, run in runs[: 2 * EXAMPLES]:
+            spread = np.unique(run[len(run) * np.arange(1, each + 1) // (each + 1)])
+            if len(examples) < EXAMPLES and (shown := allowed(video, spread).tolist()):
+                examples[video] = shown
+        return examples
+
+    def _entry(self, cluster: int, name: str) -> Entry:
+        examples = {video.name: frames for video, frames in self.typical[cluster].items()}
+        return Entry(self.task, cluster, self.count, " ".join(name.split()), examples)
+
+    def _saved(self) -> list[tuple[Entry, int | None]]:
+        """This task's saved entries, each with the cluster that holds most of its frames."""
+        entries = [entry for entry in read_names(self.state) if entry.task == self.task]
+        return [(entry, self._holder(entry)) for entry in entries]
+
+    def _best_claims(self, cluster: int, saved: Sequence[tuple[Entry, int | None]]) -> list[Entry]:
+        """The last name typed for this very cluster; or else those typed at this K; or else any."""
+        held = [entry for entry, holder in saved if holder == cluster]
+        exact = [entry for entry in held if entry.same_cluster(self._entry(cluster, ""))]
+        named = [entry for entry in held if entry.name]
+        return exact[-1:] or [entry for entry in named if entry.out_of == self.count] or named
 
     def _holder(self, entry: Entry) -> int | None:
         votes: Counter[int] = Counter()
         for video, labels in self.labels.items():
-            times = video.time_of(np.array(entry["examples"].get(video.name, []), int))
-            votes.update(labels[video.nearest(times, self.frames[video])].tolist())
+            if examples := entry.examples.get(video.name):
+                times = video.time_of(np.array(examples))
+                votes.update(labels[video.nearest(times, self.frames[video])].tolist())
         return next((cluster for cluster, n in votes.items() if 2 * n > votes.total()), None)

@@ -1,0 +1,58 @@
+"""A `tasot` run's captions and their features, as its settings ask for them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from sparsesurg.captioning.features import text_features
+from sparsesurg.captioning.videos import caption_videos, pick_captioner
+from sparsesurg.errors import InputError
+from sparsesurg.pipeline.experiment import Experiment
+from sparsesurg.study.captions import Caption, write_captions
+from sparsesurg.study.video import Video
+
+Captions = dict[Video, list[Caption]]
+
+
+def read_captions(
+    run: Experiment, frames: Mapping[Video, np.ndarray], train_videos: Sequence[Video]
+) -> tuple[Captions, dict[Video, Tensor], list[str]]:
+    """The captions, each video's (T, E) features unless no text is read, and what went wrong."""
+    settings = run.settings
+    server = settings.caption_model, settings.caption_url, settings.caption_frames
+    captioner = pick_captioner(settings.captioner, *server, run.device)
+    encoders = settings.text_encoder, settings.second_text_encoder
+    captions: Captions = {video: [] for video in frames}
+    failures: list[str] = []
+    if settings.beta < 1 and any(encoders):
+        captions, failures = caption_videos(run.study, list(frames), captioner)
+    for video in filter(captions.get, frames):
+        write_captions(run.out / "captions", video, captions[video])
+    run.lap("captions")
+
+    texts = {}
+    # An earlier model has settled whether text is read.
+    if run.model.agree("text", not run.earlier and any(captions[v] for v in train_videos)):
+        times = {video: video.time_of(frames[video]) for video in frames}
+        texts = text_features(captions, times, *encoders, run.device)
+    elif settings.beta == 0:
+        raise InputError(
+            "beta=0 uses only text, but there is none. Name a captioner, or raise beta."
+        )
+    run.lap("text")
+
+    remarks = [f"Captioning failed for {failure}." for failure in failures]
+    if silent := sum(int((~text.any(1)).sum()) for text in texts.values()):
+        remarks.append(f"{silent} frames have no text.")
+    return captions, texts, remarks
+
+
+def some_captions(captions: Captions) -> pd.DataFrame | None:
+    """Count them, and give a few from all over the study."""
+    rows = [(v.name, c.start, c.end, c.text) for v in captions for c in captions[v]]
+    table = pd.DataFrame(rows, columns=["video", "start (s)", "end (s)", "caption"])
+    print(f"{len(table)} captions, {table.caption.nunique()} of them different.")
+    pd.options.display.max_colwidth = 200
+    return table[:: 1 + len(table) // 6] if rows else None
