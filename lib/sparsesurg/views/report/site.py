@@ -70,6 +70,11 @@ class Site:
         """The runs that have a page, in the order of their questions."""
         return [run for name in self.questions for run in self.runs if run.notebook == name]
 
+    @property
+    def remarks(self) -> list[str]:
+        """What the runs found doubtful in the study, or withheld."""
+        return list(dict.fromkeys(r for run in self.runs for r in run.record.get("remarks", [])))
+
     def write_front(self, **contents: Any) -> None:
         """index.html, and the style and scripts that all pages share."""
         self._write("index.html", "front.html", **contents)
