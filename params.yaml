@@ -42,9 +42,12 @@ surgmint:
   steps: null
   causal: null
 
-# Sections for one study, by its folder's name. They override those above.
+# Sections for one study, by its folder's name. They override those above, so try a setting that
+# stands here by its whole name: dvc exp run -S by_study.phantom.surgmint.fpn_steps=50
 by_study:
   phantom:  # smaller sizes suit its simple scenes, and keep `make` short
+    all:
+      sample_rate: 1
     timestamps:
       cnn_epochs: 2
     active_masks:

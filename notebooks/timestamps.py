@@ -29,7 +29,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from sparsesurg.methods.recogniser import PhaseRecogniser
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_max_pool1d, nll_loss, normalize
 from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR, StepLR
@@ -43,6 +42,7 @@ from sparsesurg.evaluation.fitted import Fitted, OurFold
 from sparsesurg.evaluation.recognition import TASKS, Recognition
 from sparsesurg.features.recording import Recording
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
+from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.models.sahc import SAHC

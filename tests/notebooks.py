@@ -28,7 +28,7 @@ TINY = {
         "crf_size": 16,
     },
     "surgmint": {"sample_rate": 1, "fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64}
-    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1},
+    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1, "sample_rate": 1},
 }
 SCORED = {
     "tasot": dict.fromkeys(("phase", "step"), "equal_split paper ours"),
@@ -37,7 +37,8 @@ SCORED = {
     "surgmint": {
         "mask_fill": "copy paper ours",
         **dict.fromkeys(("phase", "step"), "position paper ours"),
-        "anticipation": "constant paper",
+        **dict.fromkeys(("phase_live", "step_live"), "clock paper ours"),
+        "anticipation": "constant paper ours",
         **dict.fromkeys(("instrument", "action"), "commonest paper"),
     },
 }

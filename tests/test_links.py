@@ -69,12 +69,12 @@ def test_the_report_leaves_out_what_was_scored_on_other_patients(run, runs, phan
 def test_surgmint_learns_from_filled_timelines_and_scores_only_true_ones(run, runs, clicked):
     out = clicked.parent / "out"
     notebook = run("surgmint", study=clicked, out=out, timelines=runs / "timestamps", films=0)
-    for video in notebook.teachers["phase"]:
+    tasks = notebook.tasks
+    for video in tasks.train["phase"]:
         filled = pd.read_csv(runs / f"timestamps/predictions/phase_fill/ours/{video.name}.csv")
-        assert [notebook.names["phase"][c] for c in notebook.truth["phase"][video]] == [
-            *filled.label
-        ]
-    assert [video.name for video in notebook.judged["phase"]] == ["op04"]
+        labels = tasks.labels("phase", video, filled.frame.to_numpy())
+        assert [tasks.names["phase"][c] for c in labels] == [*filled.label]
+    assert [video.name for video in tasks.test["phase"]] == ["op04"]
     assert "3 training timelines" in read_run(out)["note"]
 
 
@@ -83,7 +83,7 @@ def test_timelines_that_a_scored_patient_shaped_are_not_used(run, runs, phantom,
     (clicked / "videos.csv").write_text("video,split\nop03,test")
     out = clicked.parent / "out"
     notebook = run("surgmint", study=clicked, out=out, timelines=runs / "timestamps", films=0)
-    assert [video.name for video in notebook.teachers["phase"]] == ["op04"]
+    assert [video.name for video in notebook.tasks.train["phase"]] == ["op04"]
     assert "were left out" in read_run(out)["note"]
 
 

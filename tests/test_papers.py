@@ -58,7 +58,9 @@ def recognised(out):
 def weights(out):
     """The saved networks, but for those of mask_fill, whose input is every video's key frames."""
     tensors = load_file(out / "model.safetensors")
-    return {k: t.tobytes() for k, t in tensors.items() if not k.startswith(("fpn/", "detailer/"))}
+    return {
+        k: t.tobytes() for k, t in tensors.items() if not k.startswith(("fpn/", "mask_filler/"))
+    }
 
 
 @every_paper

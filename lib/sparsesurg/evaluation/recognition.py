@@ -27,6 +27,7 @@ from sparsesurg.study.video import Video
 
 TASKS = ("phase_fill", "phase")  # which every run has, given clicks and a new video
 EXTRA_TASKS = ("phase_live", "anticipation")
+ORDER = ["midpoint", "position", "clock", "paper", "ours", "paper_dense", "ours_dense"]
 SUGGESTIONS = 3  # for each video
 
 
@@ -203,7 +204,7 @@ class Recognition:
     def _write_and_score(self, task: str) -> None:
         run, data = self.run, self.data
         scored = run.unseen(list(data.clicks)) if task == "phase_fill" else self.held_out
-        for method in sorted(self.probs[task], key=lambda name: name.startswith(("paper", "ours"))):
+        for method in sorted(self.probs[task], key=[*ORDER, *self.others].index):
             videos = self.probs[task][method]
             for video, probs in videos.items() if "dense" not in method else ():
                 run.predictions.timeline(
