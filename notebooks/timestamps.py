@@ -39,7 +39,7 @@ from sparsesurg.evaluation.baselines import midpoint, one_hot_labels
 from sparsesurg.evaluation.click_budgets import FURTHER, further_clicks, score_budgets
 from sparsesurg.evaluation.clicked import ClickedVideo, ClickedVideos, Pictures
 from sparsesurg.evaluation.fitted import Fitted, OurFold
-from sparsesurg.evaluation.recognition import TASKS, Recognition
+from sparsesurg.evaluation.recognition import Recognition
 from sparsesurg.features.recording import Recording
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
 from sparsesurg.methods.recogniser import PhaseRecogniser
@@ -211,7 +211,7 @@ def fine_tune(
 # > encoder's own architecture. The temporal network reads the result only with `fine_tuned`.
 
 # %%
-run.begin(*TASKS)
+run.begin(*data.tasks)
 classifiers = []
 for number, fold in enumerate(data.spatial_folds()):
     run.random_stream("cnn", number)
@@ -441,7 +441,7 @@ def new_network(run: Experiment, inputs: int, classes: int, layers: int) -> nn.M
     return run.model.restore("paper", network).to(run.device)
 
 
-run.begin(*TASKS)
+run.begin(*data.tasks)
 paper, paper_dense, history = [], [], []
 for number, fold in enumerate(progress(data.paper_folds(), "paper: folds")):
     run.random_stream("paper", number)
@@ -495,7 +495,7 @@ show(ribbons("A toy in which phases repeat", np.arange(40.0), rows, ["A", "B", "
 # `OurFold` makes the same call on a fold's recordings and clicks.
 
 # %%
-run.begin(*TASKS)
+run.begin(*data.tasks)
 ours, ours_dense = [], []
 for number, fold in enumerate(progress(data.folds, "ours: folds") if "ours" in run.methods else []):
     ours.append(OurFold(data, {video: data.clicks[video] for video in fold.train}, number))

@@ -11,8 +11,9 @@ from sparsesurg.commands import cells
 from sparsesurg.pipeline.settings import declared
 
 TINY = {
-    "tasot": {"epochs": 2, "starts": 1, "glances": 4},
+    "tasot": {"epochs": 2, "starts": 1, "bins_per_cluster": 4, "sample_rate": 1},
     "timestamps": {
+        "sample_rate": 1,
         "epochs": 2,
         "rounds": 1,
         "layers": 2,

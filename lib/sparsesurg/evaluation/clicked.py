@@ -75,6 +75,12 @@ class ClickedVideos:
         real = len(self.clicks) - len(self.simulated)
         return f"Clicks: real in {real} videos, simulated in {len(self.simulated)}."
 
+    @property
+    def tasks(self) -> list[str]:
+        """Filling needs a video with clicks, and recognising one that some fold didn't train on."""
+        new = any(video not in fold.train for fold in self.folds for video in self.frames)
+        return [task for task, can in (("phase_fill", self.clicks), ("phase", new)) if can]
+
     @cached_property
     def recordings(self) -> dict[Video, Recording]:
         """What our method reads."""

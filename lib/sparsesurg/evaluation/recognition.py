@@ -25,8 +25,6 @@ from sparsesurg.pipeline.cases import Case, write_cases
 from sparsesurg.study.exports import export_timeline
 from sparsesurg.study.video import Video
 
-TASKS = ("phase_fill", "phase")  # which every run has, given clicks and a new video
-EXTRA_TASKS = ("phase_live", "anticipation")
 ORDER = ["midpoint", "position", "clock", "paper", "ours", "paper_dense", "ours_dense"]
 SUGGESTIONS = 3  # for each video
 
@@ -46,8 +44,8 @@ class Recognition:
         self.probs: dict[str, dict[str, dict[Video, Tensor]]] = {
             task: defaultdict(dict) for task in ("phase_fill", "phase", "phase_live")
         }
-        self.cases: dict[str, dict[Video, Case]] = {task: {} for task in TASKS}
-        self.run.forget(*TASKS, *EXTRA_TASKS)
+        self.cases: dict[str, dict[Video, Case]] = {"phase_fill": {}, "phase": {}}
+        self.run.forget(*self.probs, "anticipation")
         self._fill()
         self._recognise()
         if ours and ours[-1].runs_live:

@@ -1,7 +1,6 @@
 """`run.model`: what a run takes from an earlier model, and what it saves of its own."""
 
 import json
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from torch import nn
@@ -31,31 +30,12 @@ class Checkpoint:
             )
         return self.facts[name]
 
-    def restore(self, name: str, network: N, optional: bool = False) -> N:
+    def restore(self, name: str, network: N) -> N:
         """The network, with the earlier model's weights. One that is trained may be new."""
-        if self._earlier and (name in self._earlier or not (self._trains or optional)):
+        if self._earlier and (name in self._earlier or not self._trains):
             self._earlier.fill(name, network)
         return network
 
     def keep(self, **networks: nn.Module) -> None:
         """Choose the networks and methods to save."""
         self.networks |= networks
-
-    # TRANSITIONAL: these go once the four notebooks have moved.
-    @property
-    def source(self) -> Any:
-        return self._earlier and self._earlier.source
-
-    def recall(self, name: str, value: T) -> T:
-        return self.facts.setdefault(name, value)
-
-    def shaped_by(self, name: str, value: Any, unrecorded: Any = False) -> Any:
-        return self.recall(name, unrecorded if self.source else value)
-
-    def tally(self, name: str, more: Iterable[str]) -> list[str]:
-        earlier = self.facts.get(name, [])
-        self.facts[name] = sorted({*earlier, *more})
-        return earlier
-
-    def holds(self, name: str) -> bool:
-        return bool(self._earlier and name in self._earlier)

@@ -48,7 +48,7 @@ class Experiment(Run):
         self.scores, self.budgets = Scoreboard(settings.seed), budgets.Budgets()
         self.losses: dict[str, Sequence[float]] = {}  # by network, for losses.csv
         self._begun: set[str] = set()
-        self.reseed()
+        torch.manual_seed(settings.seed)
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -81,10 +81,6 @@ class Experiment(Run):
         rng = np.random.default_rng([self.settings.seed, zlib.crc32(repr(names).encode())])
         torch.manual_seed(int(rng.integers(2**31)))
         return rng
-
-    def reseed(self) -> None:  # TRANSITIONAL
-        self.rng = np.random.default_rng(self.settings.seed)
-        torch.manual_seed(self.settings.seed)
 
     def begin(self, *tasks: str) -> None:
         """Before fitting: forget these tasks' results, and expect new ones before `finish`."""
@@ -150,7 +146,7 @@ class Experiment(Run):
         if changed := self.settings.changed():
             raise InputError(f"Run the cells again that use {', '.join(changed)}. {kept}")
         untouched = not (self.model.networks or self.scores.rows or any(self.out.iterdir()))
-        if untouched or (self._begun and not any(map(self.predictions.has, self._begun))):
+        if untouched or not all(map(self.predictions.has, self._begun)):
             raise InputError(f"There are no results yet. Run the cells above this one. {kept}")
 
     def _write(self, taught_by: Sequence[Video]) -> None:
