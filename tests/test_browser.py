@@ -13,6 +13,7 @@ from PIL import Image
 
 from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.models import Models
+from sparsesurg.annotation.outlining import PreparedFrames
 from sparsesurg.annotation.timelines import TimelineEditor
 from sparsesurg.annotation.timings import read_timings
 from sparsesurg.study import labels
@@ -207,3 +208,22 @@ def test_a_mask_is_painted_erased_carried_and_timed(visit, study):
     log = read_timings(study.root.parent / "state/timings.csv")
     assert log.iloc[0, :3].tolist() == [1, "a_000000", "correcting"]
     assert log.seconds[0] > 0
+
+
+def test_clicks_and_a_box_reach_sam_and_its_region_can_be_reshaped(visit, study, monkeypatch):
+    prompts, region = [], np.pad(np.ones((24, 32), bool), ((12, 12), (16, 16)))
+    monkeypatch.setattr(PreparedFrames, "prepare", lambda *_, **__: None)
+    monkeypatch.setattr(PreparedFrames, "outline", lambda *sent: prompts.append(sent[3]) or region)
+    tab = visit("masks")
+    tab.press("o")
+    tab.draw((0.5, 0.5))
+    tab.draw((0.8, 0.8), (0.2, 0.3))
+    tab.draw((0.1, 0.9), button="right")
+    expected = [[0.2, 0.3, 2], [0.8, 0.8, 3], [0.5, 0.5, 1], [0.1, 0.9, 0]]
+    assert np.allclose(prompts[-1], expected, atol=0.01)
+    tab.press("r")
+    tab.draw((0.5, 0.5))
+    tab.draw((16.5 / 64, 12.5 / 48), (0.02, 0.02))
+    assert Image.open(study.root / "masks/a/0.png").getpixel((10, 8)) == 1
+    tab.press("z")
+    assert np.array_equal(Image.open(study.root / "masks/a/0.png"), region)

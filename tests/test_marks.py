@@ -138,6 +138,36 @@ def test_answered_suggestions_are_not_offered_again(folder):
     assert "no click here" in view.refused("unclick")
 
 
+def test_the_model_learns_from_all_clicks_but_a_test_patients(folder, monkeypatch):
+    from sparsesurg.methods.recogniser import PhaseRecogniser
+
+    fit, taught = PhaseRecogniser.fit, []
+    monkeypatch.setattr(
+        PhaseRecogniser, "fit", lambda *given: taught.extend(given[3]) or fit(*given)
+    )
+    monkeypatch.setattr(PhaseRecogniser, "disputed", lambda _, __, clicks, ___: [clicks.argmax()])
+    (folder.root / "videos/a.mp4").unlink()
+    rng, truths = np.random.default_rng(0), {}
+    for name in "abcdef":
+        truths[name] = np.repeat([0, 1, 2], rng.integers(25, 60, 3))
+        noise = rng.normal(0, 0.15, (len(truths[name]), 8))
+        np.save(folder.root / f"videos/{name}.npy", np.float32(np.eye(8)[truths[name]] + noise))
+    folder.write("videos.csv", "video,split\ne,test")
+    view = View(editor(folder, phases="A, B, C"))
+    assert "at least two phases" in view.refused("fit")
+    for item, name in enumerate("abcde"):
+        for phase in range(3):
+            index = int(np.flatnonzero(truths[name] == phase).mean())
+            view.look(index, item).do("click", phase=phase)
+    view.do("fit")
+    assert taught == list("abcd")
+    assert (index, "check") in view.scene["advice"]
+    assert view.look(0, 5).scene["origin"] == "predicted"
+    predicted = np.concatenate([[phase] * (b - a) for a, b, phase in view.scene["timeline"]])
+    assert (predicted == truths["f"]).mean() > 0.9
+    assert "click" in dict(view.scene["advice"]).values()
+
+
 def test_names_keep_their_keys_and_colours(folder):
     view = View(editor(folder, phases="A, B, C"))
     view.do("name", kind="phase", text="D, e: f")

@@ -1,5 +1,7 @@
 """The mask editor's side in the kernel."""
 
+from queue import Queue
+
 import numpy as np
 import pytest
 import torch
@@ -106,6 +108,24 @@ def test_a_mask_is_carried_whole_to_the_end_as_proposals(panning):
         view.look(frame).do("accept")
         assert (stored(panning, frame) != np.roll(key, 2 * (frame - 1), 1)).sum() < 150
         assert stored(panning, frame).all()
+
+
+def test_a_carry_that_is_stopped_keeps_what_it_has_done(panning):
+    view = view_of(panning.write("masks/a/0.png", np.ones((96, 160), np.uint8)))
+    answers = Queue()
+
+    def send(reply, _):
+        if reply.get("progress", "").startswith("Carrying: 2 "):
+            view.editor.receive({"do": "stop", "view": view.name, "id": 2}, lambda *_: None)
+        if not reply.get("partial"):
+            answers.put(reply["status"])
+
+    request = {"do": "carry", "view": view.name, "id": 1, "seen": view.scene["versions"]}
+    view.editor.receive(request, send)
+    assert answers.get(timeout=120) == "Stopped."
+    assert view.look().scene["proposed"] == [1, 2, 3]
+    view.do("undo")
+    assert not view.scene["proposed"]
 
 
 def test_a_carry_passes_reviewed_frames_only_to_fill_gaps(study):

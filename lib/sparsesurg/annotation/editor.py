@@ -49,7 +49,7 @@ class Editor(Widget):
     lanes: ClassVar = {
         "picture": "pictures",
         "stream": "pictures",
-        "thumbnail": "thumbnails",
+        "thumbnails": "thumbnails",
         "survey": "survey",
     }
 
@@ -98,9 +98,12 @@ class Editor(Widget):
             yield self._summary(number)
 
     def do_open(self, at: Place) -> Reply:
-        """An item's steps, and the time and number of each frame."""
-        arrays = [array.astype("<f8").tobytes() for array in (at.item.times, at.item.frames)]
-        return {"steps": at.item.steps.tolist(), "buffers": arrays}
+        """An item's steps, the time and number of each frame, and its key frames."""
+        arrays = (at.item.times, at.item.frames, at.item.keyframes)
+        return {
+            "steps": at.item.steps.tolist(),
+            "buffers": [a.astype("<f8").tobytes() for a in arrays],
+        }
 
     def do_picture(self, at: Place, stride: str = "") -> Reply:
         """One frame. Those that will probably follow are decoded until another is asked for."""
@@ -125,9 +128,9 @@ class Editor(Widget):
             buffers += [pictures.jpeg(picture, pictures.MOVING), self.overlay(at.item, index)]
         return {"indexes": route[:BATCH].tolist(), "buffers": buffers}
 
-    def do_thumbnail(self, at: Place, last: int) -> Reply:
-        """A small picture from between here and another index."""
-        return {"buffers": [pictures.thumbnail(at.item, at.index, last)]}
+    def do_thumbnails(self, at: Place, spans: list[list[int]]) -> Reply:
+        """A small picture from each span of indexes."""
+        return {"buffers": pictures.thumbnails(at.item, spans)}
 
     def overlay(self, item: Item, index: int) -> bytes:
         """A PNG to lay over a frame while playing, or nothing."""

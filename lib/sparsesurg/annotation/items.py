@@ -1,5 +1,6 @@
 """What an editor lists: whole videos, and the clips of rounds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,7 +36,12 @@ class Item:
         """The indexes that the arrow keys go through."""
         return self.frames.searchsorted(self.clip or self.video.sample(self.rate))
 
-    def indexes(self, frames: object) -> np.ndarray:
+    @cached_property
+    def keyframes(self) -> np.ndarray:
+        """The indexes that are quick to decode."""
+        return self.indexes(self.video.keyframes)
+
+    def indexes(self, frames: Sequence[int] | np.ndarray) -> np.ndarray:
         """Of those of some frames that the item has."""
         return np.flatnonzero(np.isin(self.frames, np.array(frames, int)))
 

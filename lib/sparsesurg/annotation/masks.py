@@ -146,7 +146,7 @@ class MaskEditor(Editor):
             video, frame = at.item.video, int(at.item.frames[index])
             if turn == self._picture_requests and not self._prepared.ready(video, frame):
                 yield {"progress": "Preparing this frame…" if index == at.index else ""}
-                self._prepared.prepare(video, frame)
+                self._prepared.prepare(video, frame, ahead=index != at.index)
 
     # ---- Whole frames
 
@@ -171,14 +171,16 @@ class MaskEditor(Editor):
         runs = list(legs(at.item, at.index, self._reviewed(at.item), self._proposed(at.item)))
         yield {"progress": "Loading the model…"}
         proposals: dict[Path, bytes] = {}
-        for leg in runs:
-            for layer, proposal in self._carried(at.item, leg):
-                proposals[layer.proposal] = png(proposal)
-                total = sum(len(leg) - 1 for leg in runs)
-                yield {"progress": f"Carrying: {len(proposals)} of {total} frames"}
-        with self._writing:
-            pin_mask_ids(self.study)
-            self.write(at, "carry of a mask", proposals)
+        total = sum(len(leg) - 1 for leg in runs)
+        try:
+            for leg in runs:
+                for layer, proposal in self._carried(at.item, leg):
+                    proposals[layer.proposal] = png(proposal)
+                    yield {"progress": f"Carrying: {len(proposals)} of {total} frames"}
+        finally:  # a carry that is stopped keeps what it has done
+            with self._writing:
+                pin_mask_ids(self.study)
+                self.write(at, "carry of a mask", proposals)
         yield self.saved(at, f"Proposed for {len(proposals)} frames. Accept or correct the steps.")
 
     def do_time(self, at: Place, seconds: float) -> Reply:

@@ -1,5 +1,7 @@
 """Masks from clicks, on frames that are prepared before they are clicked."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Lock
 from typing import TYPE_CHECKING
 
@@ -28,13 +30,15 @@ class PreparedFrames:
         """Whether a click there will be answered quickly."""
         return (video, frame) in self._embeddings
 
-    def prepare(self, video: Video, frame: int) -> list:
-        """A frame's embedding."""
+    def prepare(self, video: Video, frame: int, ahead: bool = False) -> list:
+        """A frame's embedding. Work that is done `ahead` leaves a core free for clicks."""
         if embedding := self._embeddings.get((video, frame)):
             return embedding
         with self._preparing:
             if not self.ready(video, frame):
-                self._embeddings[video, frame] = self._loaded().embed(next(video.read([frame])))
+                segmenter, picture = self._loaded(), next(video.read([frame]))
+                with _cores(lambda count: count - 1 if ahead else count):
+                    self._embeddings[video, frame] = segmenter.embed(picture)
             if len(self._embeddings) > KEPT:
                 del self._embeddings[next(iter(self._embeddings))]
             return self._embeddings[video, frame]
@@ -42,7 +46,8 @@ class PreparedFrames:
     def outline(self, video: Video, frame: int, points: Points) -> np.ndarray:
         """The region that some clicks, and perhaps a box, point to."""
         embedding = self.prepare(video, frame)
-        return self._loaded().segment(embedding, np.array(points), video.size)
+        with _cores(lambda _: 1):
+            return self._loaded().segment(embedding, np.array(points), video.size)
 
     def _loaded(self) -> "ClickSegmenter":
         if not self._models.sam:
@@ -53,3 +58,16 @@ class PreparedFrames:
 
             self._segmenter = ClickSegmenter(self._models.sam, pick_device(self._models.device))
         return self._segmenter
+
+
+@contextmanager
+def _cores(share: Callable[[int], int]) -> Iterator[None]:
+    """Limit torch in this thread. Threads that compete for a core slow one another many times."""
+    import torch
+
+    count = torch.get_num_threads()
+    torch.set_num_threads(max(1, share(count)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(count)

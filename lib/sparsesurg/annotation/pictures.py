@@ -1,6 +1,6 @@
 """The pictures that an editor shows. Any format plays, since the browser only ever gets JPEGs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,7 +10,7 @@ from sparsesurg.annotation.items import Item
 from sparsesurg.study.video import Video
 
 STILL, MOVING, THUMBNAIL = 1920, 960, 160  # the most pixels across
-MOST_PER_SECOND = 31  # pictures while playing
+FEWEST_PER_SECOND, MOST_PER_SECOND = 0.75, 31  # pictures while playing
 AHEAD = 8  # stills that are decoded before they are asked for
 KEPT = 200  # stills
 
@@ -70,23 +70,24 @@ def itinerary(item: Item, index: int, stride: str) -> tuple[np.ndarray, range]:
 
 
 def played(item: Item, index: int, speed: float, skim: bool) -> np.ndarray:
-    """The indexes to show after one. Skimming shows only key frames, which are quick to decode."""
-    last = len(item.frames) - 1
+    """The indexes to show after one. Skimming shows only key frames, unless they are too rare."""
+    last, keys = len(item.frames) - 1, item.keyframes
     if index == last:
         return np.zeros(0, int)
-    keys = item.indexes(item.video.keyframes) if skim else np.zeros(0, int)
-    route = keys[keys > index] if len(keys) else np.arange(index + 1, last + 1)
-    seconds = np.median(np.diff(item.times[keys if len(keys) > 1 else slice(100)]))
-    stride = int(np.ceil(speed / seconds / MOST_PER_SECOND))
+    route, rate = np.arange(index + 1, last + 1), speed / np.median(np.diff(item.times[:100]))
+    if skim and (key_rate := rate * len(keys) / len(item.frames)) >= FEWEST_PER_SECOND:
+        route, rate = keys[keys > index], key_rate
+    stride = int(np.ceil(rate / MOST_PER_SECOND))
     return np.union1d(route[stride - 1 :: stride], [last])
 
 
-def thumbnail(item: Item, first: int, last: int) -> bytes:
-    """A small picture from between two indexes: a key frame, if there is one."""
-    frames = item.frames[first : last + 1]
-    choices = np.intersect1d(frames, item.video.keyframes, assume_unique=True)
-    choices = choices if len(choices) else frames
-    return jpeg(next(item.video.read([choices[len(choices) // 2]])), THUMBNAIL)
+def thumbnails(item: Item, spans: Sequence[Sequence[int]]) -> list[bytes]:
+    """A small picture from each rising (first, last) span: a key frame, if it has one."""
+    indexes = []
+    for first, last in spans:
+        keys = item.keyframes[(item.keyframes >= first) & (item.keyframes <= last)]
+        indexes.append(keys[len(keys) // 2] if len(keys) else (first + last) // 2)
+    return [jpeg(picture, THUMBNAIL) for picture in item.video.read(item.frames[indexes])]
 
 
 def jpeg(picture: np.ndarray, widest: int) -> bytes:

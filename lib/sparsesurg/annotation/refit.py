@@ -50,7 +50,7 @@ class Refit:
         yield "Fitting…"
         recordings = {video: self.features.recording(video, frames[video]) for video in training}
         config = PhaseRecogniser.Config(len(labels.class_names(self.study, "phase")), quick=True)
-        model = PhaseRecogniser(config).to(self.features.device)
+        model = PhaseRecogniser(config)
         patients = [video.patient for video in training]
         fit = model.fit(list(recordings.values()), [targets[v] for v in training], patients)
         evidence = dict(zip(training, fit.evidence, strict=True))

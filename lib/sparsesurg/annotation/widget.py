@@ -7,8 +7,9 @@ it is a generator, each thing that it yields is sent at once, and the last one i
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar
@@ -61,9 +62,11 @@ class Widget(anywidget.AnyWidget):
             send(content | address, buffers)
 
         def answer() -> None:
-            for content in self.replies(**details):
+            replies = self.replies(**details)
+            for content in replies:
                 if lane == JOBS and content.get("partial") and stop.is_set():
-                    return reply({"status": "Stopped."})
+                    replies.close()
+                    content = {"status": "Stopped."}
                 reply(content)
 
         if lane == JOBS:
@@ -79,14 +82,15 @@ class Widget(anywidget.AnyWidget):
         """Do something after all that is waiting there."""
         self._threads[lane].submit(work)
 
-    def replies(self, do: str, **details: Any) -> Iterator[Reply]:
+    def replies(self, do: str, **details: Any) -> Generator[Reply, None, None]:
         """Carry out a request here and now."""
         try:
             result = self.perform(do, **details)
-            if isinstance(result, Iterator):
-                parts, result = result, {}
-                for result in parts:
-                    yield result | {"partial": True}
+            if isinstance(result, Generator):
+                with closing(result) as parts:
+                    result = {}
+                    for result in parts:
+                        yield result | {"partial": True}
             yield result
         except (InputError, OSError) as error:
             yield {"error": str(error)}

@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate
 
 from sparsesurg.kernels.components import connected_components
 from sparsesurg.models.encoder import IMAGENET, Normalise
-from sparsesurg.models.weights import fetching
+from sparsesurg.models.weights import fetching, transformers_model
 
 
 class Sam:
@@ -20,14 +20,14 @@ class Sam:
         """A `side` makes the video model work at another size than it was trained at."""
         import transformers
 
+        network = getattr(transformers, kind)
         with fetching(name, "sam"):
-            network = getattr(transformers, kind)
             config = network.config_class.from_pretrained(name)
-            if side:
-                config.image_size = config.prompt_encoder_config.image_size = side
-                config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
-                config.memory_attention_rope_feat_sizes = [side // 16] * 2
-            self.model = network.from_pretrained(name, config=config).to(device).eval()
+        if side:
+            config.image_size = config.prompt_encoder_config.image_size = side
+            config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
+            config.memory_attention_rope_feat_sizes = [side // 16] * 2
+        self.model = transformers_model(network, name, "sam", config=config).to(device).eval()
         self.side = self.model.config.prompt_encoder_config.image_size
         self._normalise = Normalise(*IMAGENET).to(device)
 

@@ -60,7 +60,8 @@ export function timelineTrack(editor) {
       if (!moved) return;
       const position = start + tracks.positionOf(event) - tracks.positionOf(down);
       const snapped =
-        tracks.near(cursor === start ? [] : [cursor], position) ?? Math.round(position);
+        tracks.near(cursor === start ? [] : [cursor], position) ??
+        tracks.quickIndex(Math.round(position));
       runs[after - 1][1] = runs[after][0] = clamp(snapped, runs[after - 1][0], runs[after][1]);
       tracks.seek(runs[after][0]);
       tracks.draw();

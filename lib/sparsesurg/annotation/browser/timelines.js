@@ -40,7 +40,12 @@ class TimelineEditor extends Editor {
     this.actions.append(
       button("Fit model", "f", () => this.fit()),
       button("Next suggestion", "n", () => this.advise()),
-      ...[this.predictButton, this.saveButton],
+      this.predictButton,
+      this.saveButton,
+    );
+    this.say(
+      "Space plays. Well inside each phase, press its digit. After a few videos, press f.",
+      "hint",
     );
   }
 

@@ -3,13 +3,23 @@
 import { blank, clamp, clock, drag, make } from "./dom.js";
 
 const REACH = 7; // pixels within which the pointer snaps to a mark
+const TREMOR = 2; // pixels
 const FEWEST_FRAMES = 20; // in view
 const TICKS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600]; // seconds
 
 export class Tracks {
   // `seek` moves the cursor, and `snaps` gives the frames that attract it.
   constructor({ seek, snaps, hasFocus }) {
-    Object.assign(this, { seek, snaps, rows: [], times: [], start: 0, span: 1, index: 0 });
+    Object.assign(this, {
+      seek,
+      snaps,
+      rows: [],
+      times: [],
+      keyframes: [],
+      start: 0,
+      span: 1,
+      index: 0,
+    });
     this.cursor = make("div", { className: "cursor" });
     this.thumb = make("div");
     this.scrollbar = make("div", { className: "scrollbar", ariaLabel: "part in view" }, this.thumb);
@@ -27,8 +37,8 @@ export class Tracks {
     new ResizeObserver(() => this.draw()).observe(this.lanes);
   }
 
-  open(times) {
-    this.times = times;
+  open(times, keyframes = []) {
+    Object.assign(this, { times, keyframes });
     this.view(0, times.length);
   }
 
@@ -71,17 +81,23 @@ export class Tracks {
   }
 
   // The one of some positions that lies closest to another, if it is within reach.
-  near(positions, position) {
+  near(positions, position, reach = REACH) {
     const distance = (other) => Math.abs(other - position) * this.scale;
     return positions
-      .filter((p) => distance(p) <= REACH)
+      .filter((p) => distance(p) <= reach)
       .sort((a, b) => distance(a) - distance(b))[0];
   }
 
   indexOf(event) {
     const position = this.positionOf(event);
     const snapped = this.near(this.snaps(), position - 0.5);
-    return snapped ?? clamp(Math.floor(position), 0, this.times.length - 1);
+    return snapped ?? this.quickIndex(clamp(Math.floor(position), 0, this.times.length - 1));
+  }
+
+  // A key frame shows at once, so one is taken where the pointer can't tell the difference.
+  quickIndex(index) {
+    const atAnEnd = index <= 0 || index >= this.times.length - 1;
+    return atAnEnd ? index : (this.near(this.keyframes, index, TREMOR) ?? index);
   }
 
   scrub(down) {
