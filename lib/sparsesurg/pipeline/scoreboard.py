@@ -9,6 +9,7 @@ import pandas as pd
 from sparsesurg.metrics.scores import FEWEST_PATIENTS, Scores, bootstrap
 from sparsesurg.pipeline.wording import (
     LOWER_IS_BETTER,
+    TASKS,
     TIMED,
     counted,
     method_words,
@@ -42,10 +43,12 @@ def headline(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_patients(main: pd.DataFrame, per_video: pd.DataFrame) -> pd.DataFrame:
-    """Add how many `patients` each score is of (0 if unknown). Few have no interval."""
+    """In TASKS' order, with each score's `patients` (0 if unknown). Few have no interval."""
     counts = per_video.groupby(["task", "method", "metric"]).patient.nunique()
     names = zip(main.task, main.method, main.metric, strict=True)
     main = main.assign(patients=[counts.get(name, 0) for name in names])
+    order = {task: place for place, task in enumerate(TASKS)}
+    main = main.sort_values("task", key=lambda tasks: tasks.map(order), kind="stable")
     return without_narrow_intervals(main, main.patients)
 
 

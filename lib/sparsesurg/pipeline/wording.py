@@ -1,14 +1,14 @@
 """Plain words for the tasks, methods and metrics that scores.csv names in short."""
 
 TASKS = {
+    "phase_fill": "Phases filled in between clicks",
+    "mask_fill": "Masks filled in between key frames",
     "phase": "Phases",
     "phase_live": "Phases",
-    "phase_fill": "Phases filled in between clicks",
     "step": "Steps",
     "step_live": "Steps",
     "anticipation": "Time until each phase or step",
     "mask": "Masks",
-    "mask_fill": "Masks filled in between key frames",
     "instrument": "Instrument detection",
     "action": "Action detection",
 }

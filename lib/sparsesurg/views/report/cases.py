@@ -1,7 +1,7 @@
 """All that the study and the runs say about each video."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Ribbon:
     segments: pd.DataFrame  # start, end (in seconds), label
     path: Path
     run: Outputs | None = None
-    confidence: pd.Series | None = None  # by time
+    confidence: pd.Series = field(default_factory=pd.Series)  # a model's, by time
 
     @property
     def title(self) -> str:

@@ -14,9 +14,7 @@ CHARTS = {  # for each task: its title, metric, unit of effort, and what a reade
         "Phases of new patients",
         "accuracy",
         "clicks an operation",
-        "The scored patients gave no click. With no labels, the clusters are matched to the phases "
-        "afterwards, so somebody must still name them. A dense timeline counts as a click on every "
-        "sampled frame.",
+        "The scored patients gave no click.",
     ),
     "mask_fill": (
         "Masks of the videos that you have",
@@ -30,6 +28,12 @@ CHARTS = {  # for each task: its title, metric, unit of effort, and what a reade
         "masks",
         "Every mask that was drawn is in another patient's video. Tool presence is not counted.",
     ),
+}
+
+REMARKS = {  # on a budget, where it is in a chart
+    "no labels": "With no labels, the clusters are matched to the phases afterwards, so somebody "
+    "must still name them.",
+    "every frame": "A dense timeline counts as a click on every sampled frame.",
 }
 
 
@@ -54,6 +58,7 @@ def efforts(budgets: pd.DataFrame, data: str) -> list[Effort]:
         patients = rows.patients.mode()[0]
         others, rows = rows[rows.patients != patients], rows[rows.patients == patients]
         count = patients.count(";") + 1
+        caveat = " ".join([caveat, *(REMARKS[b] for b in rows.labels.unique() if b in REMARKS)])
         if len(others):
             caveat += (
                 f" Left out, as scored on other patients: {', '.join(others.labels.unique())}."

@@ -56,7 +56,6 @@ class Player:
 
     def confidence(self, ribbon: Ribbon) -> np.ndarray:
         """At each frame shown."""
-        assert ribbon.confidence is not None
         latest = ribbon.confidence.index.searchsorted(self.times, "right") - 1
         return ribbon.confidence.to_numpy()[latest.clip(0)]
 
@@ -109,9 +108,13 @@ class Player:
         return shown | self._overlays() if self.pictured else shown
 
     def _choose_frames(self, most: int) -> np.ndarray:
-        """One a second and any with an overlay, thinned evenly in time; then the key frames."""
+        """Those that the models saw, thinned evenly in time; then the key frames."""
+        sampled = self.video.sample(1)
+        if self.case.ribbons and not self.masks:  # a mask would flicker between a finer timeline's
+            times = self.case.ribbons[0].confidence.index
+            sampled = self.video.frames[self.video.nearest(times, self.video.frames)]
         overlaid = [*(f for files in self.masks.values() for f in files), *self.case.tracks.frame]
-        wanted = np.union1d(self.video.sample(1), np.intersect1d(overlaid, self.video.frames))
+        wanted = np.union1d(sampled, np.intersect1d(overlaid, self.video.frames))
         frames = _thin(self.video, wanted.astype(int), most)
         return np.union1d(frames, _thin(self.video, np.array(list(self.keys), int), most))
 

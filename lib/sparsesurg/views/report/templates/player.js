@@ -154,7 +154,7 @@ function setUpVideo() {
   for (const speed of SPEEDS) {
     const playbackRate = speed / (gap * data.rate);
     if (playbackRate < 1 / 16 || playbackRate > 8) continue; // what every browser takes
-    const comfortable = speed <= 1 || speed / gap <= 8.5; // pictures a second
+    const comfortable = speed <= 1 || speed / gap <= 5.5; // pictures a second
     byId("speed").add(new Option(`${speed}×`, playbackRate, false, comfortable));
   }
   byId("speed").onchange = () => (video.playbackRate = byId("speed").value || 1);
