@@ -80,7 +80,8 @@ def method_labels(rows: pd.DataFrame) -> list[str]:
 def verdict(main: pd.DataFrame) -> str:
     """For each task of `with_patients`, the methods from best to worst, as a Markdown list."""
     lines = []
-    for _, rows in main.groupby("task", sort=False):
+    rivals = main[~main.method.astype(str).str.endswith("_dense")]  # those had more labels
+    for _, rows in rivals.groupby("task", sort=False):
         metric = rows.metric.iloc[0]
         ranked = rows[rows.metric == metric].sort_values(
             "value", ascending=metric in LOWER_IS_BETTER

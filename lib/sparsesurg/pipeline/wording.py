@@ -59,6 +59,7 @@ METHODS = {
     "sam2": "SAM 2",
     "linear": "linear probe",
     "linear_ahead": "linear probe that sees 7 s ahead",
+    "cnn": "image network",
     "fpn": "segmenter alone",
 }
 

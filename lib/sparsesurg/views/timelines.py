@@ -6,6 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from sparsesurg.metrics.timelines import segments
+from sparsesurg.pipeline.wording import BASELINES, METHODS, method_words
 from sparsesurg.views.theme import GREY, canvas, colour, slides, text
 
 MOST = 12  # videos in one figure
@@ -15,6 +16,8 @@ def ribbons(
     title: str, times: np.ndarray, rows: Mapping[str, np.ndarray], names: Sequence[str]
 ) -> go.Figure:
     """One ribbon per row of labels. −1 is left blank, and a cluster without a class is grey."""
+    known = BASELINES | METHODS
+    rows = {method_words(row) if row in known else row: labels for row, labels in rows.items()}
     edges = np.append(times, times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 1)) / 60
     runs = [(row, *run) for row, labels in rows.items() for run in segments(np.asarray(labels))]
     figure = canvas(title, 130 + 30 * len(rows), barmode="overlay", bargap=0.15)

@@ -23,13 +23,14 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name may hold dollar signs
     "svg.fonttype": "none",  # text stays text, which an editor can change
     "svg.hashsalt": "sparsesurg",
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.spines.left": False,
     "axes.axisbelow": True,
     "ytick.major.size": 0,
 }
+# Some journals refuse Type 3 fonts. TrueType ones take 0.3 s a figure, so few figures get them.
+FOR_PRINT = STYLE | {"pdf.fonttype": 42}
 UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
 
@@ -52,7 +53,7 @@ def save_bars(stem: Path, bars: Bars) -> None:
     _save(axes, stem)
 
 
-@rc_context(STYLE)
+@rc_context(FOR_PRINT)
 def save_cases(stem: Path, durations: Durations, colours: Mapping[str, str], data: str) -> None:
     """Every operation's timeline, on one time axis."""
     count = len(durations.used)
@@ -78,7 +79,7 @@ def save_cases(stem: Path, durations: Durations, colours: Mapping[str, str], dat
     _save(axes, stem)
 
 
-@rc_context(STYLE)
+@rc_context(FOR_PRINT)
 def save_durations(
     stem: Path,
     durations: Durations,

@@ -16,6 +16,7 @@ from pygments.lexers.python import PythonLexer
 
 PLOTLY = "application/vnd.plotly.v1+json"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+TOY_LINES = 4  # a shorter cell stays open, since its printed result would mean nothing alone
 CODE_STYLE = HtmlFormatter().get_style_defs(".highlight")
 
 
@@ -46,12 +47,13 @@ class Article:
                 self.contents.append((token.tag, anchor, words))
         self.html += MARKDOWN.renderer.render(tokens, MARKDOWN.options, {})
 
-    def add_code(self, source: str) -> None:
-        """Folded, under the names that it defines."""
+    def add_code(self, source: str, folded: bool = True) -> None:
+        """Under the names that it defines."""
         names = ", ".join(re.findall(r"^(?:def|class) (\w+)", source, re.M))
         code = highlight(source, PythonLexer(), HtmlFormatter())
         summary = f"Code: {names}" if names else "Code"
-        self.html += f"<details class='code'><summary>{summary}</summary>{code}</details>"
+        state = "" if folded else " open"
+        self.html += f"<details class='code'{state}><summary>{summary}</summary>{code}</details>"
 
 
 def read_article(path: Path) -> Article:
@@ -65,7 +67,9 @@ def read_article(path: Path) -> Article:
             code.append(source)
         shown = "".join(f"<div class='output'>{h}</div>" for h in map(_output, outputs) if h)
         if code and (shown or cell["cell_type"] == "markdown"):
-            article.add_code("\n\n\n".join(code))
+            whole = "\n\n\n".join(code)
+            toy = "<pre>" in shown and whole.count("\n") < TOY_LINES
+            article.add_code(whole, folded=not toy)
             code = []
         if cell["cell_type"] == "markdown":
             article.add_prose(source)
@@ -86,7 +90,8 @@ def _output(output: dict[str, Any]) -> str:
     if "text/markdown" in data:
         return MARKDOWN.render("".join(data["text/markdown"]))
     if "text/html" in data:
-        return "".join(data["text/html"])
+        html = "".join(data["text/html"])  # a wide table's headers may wrap after an underscore
+        return re.sub(r"<th>\w+</th>", lambda header: header[0].replace("_", "_<wbr>"), html)
     if "image/png" in data:
         return f"<img alt='' src='data:image/png;base64,{escape(''.join(data['image/png']))}'>"
     plain = "".join(data.get("text/plain") or output.get("text", ""))
