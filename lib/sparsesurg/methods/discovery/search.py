@@ -21,7 +21,8 @@ from sparsesurg.methods.discovery.repeating import (
 from sparsesurg.models.descriptor import principal_axes
 
 PASSES = (2, 3, 4, 5, 6, 8)  # through a loop, that are tried
-LOOP_SHARE = 0.45  # of the pictures' S, that a loop must reach from motion alone
+LOOP_SHARE = 0.38  # of the pictures' S, that a loop must reach from motion alone
+LOOP_SCORE = 0.35  # and the least S, since a few videos reach half of that by chance
 ANY_ORDER_MARGIN = 0.2  # of what a free order leaves unexplained, by which it must beat one order
 LOOP_AXES = 32
 LOW_SCORE = 0.5  # nats a bin; a share of less than that would be noise
@@ -51,12 +52,12 @@ def count_passes(appearance: Corpus, motion: Tensor) -> list[int]:
 
     Motion is the witness, because it doesn't show how far the work has come.
     """
-    if not motion.any():
+    if len(motion) == 1 or not motion.any():  # a lone video would confirm any loop
         return [1]
     moving = appearance.seen_as(_main_directions(detrend(motion)))
     scores = {passes: float(Loop(3, 12, passes).align(moving).score) for passes in PASSES}
     best = max(scores.values())
-    if best <= LOOP_SHARE * max(once_score(appearance), 0):
+    if best < LOOP_SCORE or best < LOOP_SHARE * once_score(appearance):
         return [1]
     return [n for n in sorted(scores, key=lambda n: -scores[n]) if scores[n] >= 0.97 * best]
 
