@@ -347,8 +347,9 @@ show(ribbons("A toy with a repeat", np.arange(len(truth)), rows, list("ABCD")))
 # without looking at it.
 
 # %%
-run.begin("phase", "step")
+run.forget("phase", "step")
 counts, ours, findings = wanted_clusters(run), saved_methods(run.earlier, run.device), {}
+run.begin(*counts)
 if run.trains and ("ours" in run.methods or counts["phase"] == "auto"):
     recordings = Recordings(run.features, {video: frames[video] for video in train_videos})
     width, patients = recordings[0].frames.shape[1], [video.patient for video in train_videos]
