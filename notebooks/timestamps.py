@@ -29,6 +29,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from IPython.display import display
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_max_pool1d, nll_loss, normalize
 from torch.optim.lr_scheduler import CosineAnnealingLR, OneCycleLR, StepLR
@@ -59,6 +60,7 @@ from sparsesurg.pipeline.settings import (
     Weight,
     Whole,
 )
+from sparsesurg.pipeline.wording import task_words
 from sparsesurg.progress import progress
 from sparsesurg.views.charts import confusions, curves, losses, score_bars
 from sparsesurg.views.clicks import click_map, saliency, spreading
@@ -519,7 +521,7 @@ others = {"paper": paper, "paper_dense": paper_dense, "ours_dense": ours_dense}
 results = Recognition(data, ours, others)
 results.score_single_frames(classifiers)
 for task in ("phase_fill", "phase", "phase_live"):
-    show(browse(f"{task} on {run.data}", results.ribbons(task), data.phases))
+    show(browse(f"{task_words(task)} ({task}), in {run.data}", results.ribbons(task), data.phases))
     show(score_bars(run.scores.headline(), run.data, task))
 if counts := results.confusions():
     show(confusions(f"What each phase is taken for, in {run.data}", counts, data.phases))
@@ -528,18 +530,19 @@ run.scores.overview("phase_fill", "phase", "phase_live", variants=[""])
 # %% [markdown]
 # **Held-out clicks** are a test that needs no other labels. They also score the spatial network,
 # which sees single frames, beside the commonest phase. `interval_coverage` is how often a duration
-# lies in our 90% interval.
+# lies in our 90% interval. `anticipation` is the live countdown to each phase, in minutes of error.
 
 # %%
-run.scores.overview("phase", variants=["clicks", "single frames", "durations"])
+display(run.scores.overview("phase", variants=["clicks", "single frames", "durations"]))
+run.scores.overview("anticipation")
 
 # %% [markdown]
 # `OUT/timelines` gets each video's timeline as segments, as a Cholec80 phase file and as WebVTT
 # chapters. `suggestions.csv` says where to click next, and which clicks the pictures contradict.
-# Any case listed here needs a person's review.
 
 # %%
-results.export()
+review = results.export()
+review if len(review) else print("Nothing marks a case for review.")
 
 # %% [markdown]
 # ### What does a click buy?
