@@ -4,13 +4,16 @@ import io
 import json
 import shutil
 from math import log
+from unittest.mock import patch
 
 import av
 import cv2
+import jupytext
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from imports import ROOT
 from notebooks import files, read_run
 from PIL import Image
 from pycocotools.coco import COCO
@@ -179,6 +182,20 @@ def test_ours_alone_trains_nothing_of_the_papers_and_is_unchanged(run, notebook,
     assert predictions(tmp_path, "ours") == predictions(notebook.run.destination, "ours") != {}
     assert predictions(tmp_path, "paper") == {}
     assert not {"fpn", "proposer", "mvit"} & {*alone.run.model.networks, *alone.run.steps}
+
+
+def test_cells_can_be_run_again_but_half_a_run_is_not_saved(run, planted, tmp_path):
+    given = SIZES | {"learn": "mask_fill, phase", "methods": "paper", "predict_all": False}
+    variables = vars(run("surgmint", study=planted, out=tmp_path, films=0, **given))
+    cells = jupytext.read(ROOT / "notebooks/surgmint.py").cells
+    code, first = [cell.source for cell in cells if cell.cell_type == "code"], files(tmp_path)
+    exec(next(cell for cell in code if "model = SurgMINT(" in cell), variables)
+    with pytest.raises(InputError, match="Run the cells"):
+        exec(code[-1], variables)
+    with patch("plotly.io.show"):
+        for cell in code[["run = Experiment(" in cell for cell in code].index(True) + 1 :]:
+            exec(cell, variables)
+    assert {name for name, data in files(tmp_path).items() if data != first[name]} == {"run.json"}
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,9 @@ from torch import Tensor
 from sparsesurg.evaluation.baselines import ByClock, ByPosition
 from sparsesurg.evaluation.tasks import Tasks
 from sparsesurg.evaluation.timelines import score_durations, score_timelines
-from sparsesurg.inference.surgmint import Reading, Recogniser, read_workflow
+from sparsesurg.inference.surgmint import Reading, Recogniser, read_workflow, saved_recogniser
 from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.metrics.ranking import frame_map
-from sparsesurg.migrations.surgmint import ReleasedReader
 from sparsesurg.pipeline.cases import Case, write_cases
 from sparsesurg.study.video import Video
 
@@ -24,14 +23,12 @@ Readings = Mapping[Video, Reading]
 
 def restore(tasks: Tasks, task: str, config: PhaseRecogniser.Config) -> Recogniser | None:
     """The recogniser to fit or predict with. A released one can't be fitted, and may be absent."""
-    run, name = tasks.run, f"{task} recogniser"
-    recogniser: Recogniser | None = None
-    if run.earlier and name in run.earlier:
-        recogniser = run.earlier.method(name, PhaseRecogniser, ReleasedReader)
+    run = tasks.run
+    recogniser = saved_recogniser(run.earlier, task) if run.earlier else None
     if tasks.operations(task) and not isinstance(recogniser, PhaseRecogniser):
         recogniser = PhaseRecogniser(config)
     if recogniser:
-        run.model.keep(**{name: recogniser.to(run.device)})
+        run.model.keep(**{f"{task} recogniser": recogniser.to(run.device)})
     return recogniser
 
 

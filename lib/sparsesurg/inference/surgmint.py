@@ -15,6 +15,7 @@ from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.migrations.surgmint import ReleasedReader
 from sparsesurg.pipeline.features import Features
+from sparsesurg.pipeline.saved import SavedModel
 from sparsesurg.study.video import Video
 
 Recogniser = PhaseRecogniser | ReleasedReader
@@ -29,6 +30,14 @@ class Reading:
     unfamiliar: bool = False
     live_probs: Tensor | None = None  # (T, C), from no later frame
     countdowns: Tensor | None = None  # (T, C) seconds, likewise
+
+
+def saved_recogniser(saved: SavedModel, task: str) -> Recogniser | None:
+    """A model's recogniser of `phase` or `step`, if it has one."""
+    name = f"{task} recogniser"
+    if saved.holds_a(name, ReleasedReader):
+        return saved.method(name, ReleasedReader)
+    return saved.method(name, PhaseRecogniser) if name in saved else None
 
 
 def read_workflow(
@@ -72,9 +81,9 @@ class SurgmintModel(Model):
     @cached_property
     def _recognisers(self) -> dict[str, Recogniser]:
         return {
-            task: self.saved.method(name, PhaseRecogniser, ReleasedReader).to(self.device)
+            task: recogniser.to(self.device)
             for task in ("phase", "step")
-            if (name := f"{task} recogniser") in self.saved
+            if (recogniser := saved_recogniser(self.saved, task))
         }
 
     @cached_property

@@ -14,7 +14,7 @@ def track_tools(
     tracker: Tracker, tool_ids: tuple[int, ...], interval: Interval
 ) -> list[np.ndarray]:
     """Follow the nearest key's tools outwards from it. Its other classes are copied."""
-    masks, distances = {}, interval.distances
+    masks, distances = dict[int, np.ndarray](), interval.distances
     for side, key in enumerate(interval.keys):
         order = [i for i in distances[:, side].argsort() if interval.nearest[i] is key]
         tools = np.intersect1d(key.mask, tool_ids).astype(np.uint8)

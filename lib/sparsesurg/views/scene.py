@@ -33,7 +33,7 @@ def coming_next(seconds: np.ndarray, current: int, names: Sequence[str], horizon
     others = np.where(np.arange(len(names)) == current, np.inf, seconds)
     if (wait := others.min()) >= SOON * horizon:
         return f"next: nothing within {SOON * horizon:.0f} s"
-    return f"next: {names[others.argmin()]}, in {wait:.0f} s"
+    return f"next: {names[int(others.argmin())]}, in {wait:.0f} s"
 
 
 def _held(values: Mapping[int, Sequence]) -> Callable[[int], Sequence]:
