@@ -50,7 +50,7 @@ from sparsesurg.kernels.transport import transport
 from sparsesurg.kernels.warp import blur
 from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.metrics.masks import mask_scores
-from sparsesurg.metrics.scores import RESAMPLES
+from sparsesurg.metrics.scores import FEWEST_PATIENTS, RESAMPLES
 from sparsesurg.metrics.timelines import timeline_scores
 from sparsesurg.models.sam import Tracker
 from sparsesurg.phantom.footage import footage
@@ -312,9 +312,8 @@ def thrifty_scores(pairs: list) -> np.ndarray:
 
 if "metrics" in wanted:
     task, rng = "scores with intervals", np.random.default_rng(0)
-    cuts = np.sort(
-        rng.integers(2400, size=(sized(80), 1, 6)) + rng.normal(0, 40, (sized(80), 2, 6))
-    )
+    count = max(FEWEST_PATIENTS, sized(80))
+    cuts = np.sort(rng.integers(2400, size=(count, 1, 6)) + rng.normal(0, 40, (count, 2, 6)))
     pairs = [[edges.searchsorted(np.arange(2400)) for edges in pair] for pair in cuts]
     draws = np.random.default_rng(0).integers(len(pairs), size=(RESAMPLES, len(pairs)))
     ours = race.time(task, "ours", partial(our_scores, pairs))

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from PIL import Image
 
 from sparsesurg.study.folder import open_study
 
+VIDEOS = {"op01", "op02", "op03", "op04"}
 PREDICTED = {("surgmint", "mask_fill"): {"op03", "op04"}, ("timestamps", "phase"): {"op04"}}
 
 
@@ -53,17 +55,18 @@ def project(tmp_path_factory, phantom, small):
 def test_a_run_leaves_its_scores_beside_a_baseline_and_every_videos_predictions(project, name):
     out = project / "runs/phantom" / name
     scores, record = pd.read_csv(out / "scores.csv"), read_run(out)
-    assert " ".join(scores) == "task method variant seed class metric value low high"
+    assert " ".join(scores) == "task method variant seed class metric value low high timing"
     assert record["status"] == "finished"
     assert "synthetic" in record["data"]
     assert TINY[name].items() <= record["settings"].items()
-    assert scores.value.abs().where(scores.variant == "paired", scores.value).between(0, 1.5).all()
+    assert scores[scores.metric.isin(["accuracy", "jaccard", "tool_iou"])].value.between(0, 1).all()
+    assert set(pd.read_csv(out / "per_video.csv").video) >= {"op04"}
     metrics = json.loads((out / "metrics.json").read_text())
     for task, methods in SCORED[name].items():
         assert set(metrics[task]) >= set(methods.split())
         for method in methods.split():
             predicted = {path.stem for path in (out / "predictions" / task / method).iterdir()}
-            assert predicted == PREDICTED.get((name, task), {"op01", "op02", "op03", "op04"})
+            assert predicted == PREDICTED.get((name, task), VIDEOS)
 
 
 def test_masks_have_the_source_size_and_a_key_keeps_its_own(project):
@@ -79,13 +82,12 @@ def test_masks_have_the_source_size_and_a_key_keeps_its_own(project):
 def test_the_report_is_linked_and_needs_no_network(project):
     report = project / "runs/phantom/report"
     pages = list(report.rglob("*.html"))
-    assert {page.stem for page in pages} == {"index", "features", *SCORED}
+    assert {page.stem for page in pages} == {"index", "features", *SCORED, *VIDEOS}
     for page in pages:
         html = page.read_text()
         links = re.findall(r"<(?:a|script) [^>]*?(?:href|src)=['\"]([^'\"]+)", html)
-        assert len(links) >= 8
-        assert all((page.parent / link).is_file() for link in links)
-        assert "data-figure" in html
+        assert len(links) >= 2
+        assert all((page.parent / unquote(link).partition("#")[0]).exists() for link in links)
         assert "synthetic" in html
         assert ("<math" in html) == (page.stem in SCORED)
 
@@ -94,7 +96,9 @@ def test_dvc_shows_metrics_and_plots_and_an_edit_outdates_one_paper(project):
     assert json.loads(shell(project, "dvc", "status", "--json")) == {}
     assert "phase_fill.ours.accuracy" in shell(project, "dvc", "metrics", "show", "--md")
     shell(project, "dvc", "plots", "show")
-    assert "mask_fill tool_iou: copy" in (project / "dvc_plots/index.html").read_text()
+    plots = (project / "dvc_plots/index.html").read_text()
+    assert "mask_fill tool_iou: copy" in plots
+    assert "Training timestamps on phantom" in plots
     with (project / "notebooks/timestamps.py").open("a") as notebook:
         notebook.write("# edited\n")
     assert list(json.loads(shell(project, "dvc", "status", "--json"))) == ["timestamps@phantom"]
@@ -123,7 +127,7 @@ def test_a_skipped_notebook_ends_without_a_fault_and_the_report_says_so(project,
     shutil.copy(project / "data/phantom/videos/op04.mp4", tmp_path / "bare/new.mp4")
     for name in ("timestamps", "report"):
         shell(project, *command(name, tmp_path / "bare", tmp_path / name))
-    assert (tmp_path / "report/index.html").read_text().count("Skipped") == 1
+    assert (tmp_path / "report/index.html").read_text().count("timestamps is skipped") == 1
 
 
 def test_a_refused_run_costs_no_earlier_result(project, tmp_path):

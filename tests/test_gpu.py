@@ -44,7 +44,7 @@ def test_a_paper_runs_on_it_and_its_loops_never_wait_for_the_host(run, phantom, 
     with pretend_gpu() as card, register_optimizer_step_post_hook(stepped):
         run(name, study=phantom, out=tmp_path, device="cuda", **STEPS.get(name, {}))
     assert (read_run(tmp_path)["status"], read_run(tmp_path)["device"]) == ("finished", "cuda")
-    assert card.graphs > 0
+    assert card.graphs > 0 or name == "timestamps"  # whose loops are plain PyTorch
     # Mask2Former matches its queries with SciPy.
     assert [wait for wait in between if "transformers" not in wait] == []
 

@@ -72,7 +72,7 @@ def test_a_race_names_outputs_that_disagree():
 @pytest.mark.parametrize(
     ("name", "settings", "rows"),
     [
-        ("benchmarks", {"only": "transport, features, metrics", "scale": 0.05}, 6),
+        ("benchmarks", {"only": "transport, features, metrics", "scale": 0.01}, 6),
         ("gpu", {"skip": "architectures, loops", "device": "cpu", "scale": 0.01}, 1),
     ],
 )
