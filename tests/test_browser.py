@@ -167,6 +167,16 @@ def test_saved_waits_for_the_disk_and_a_lost_server_is_told(visit, study):
     expect(tab.root.get_by_role("alert")).to_contain_text("nothing more can be saved")
 
 
+@pytest.mark.parametrize("editor", [TimelineEditor, MaskEditor])
+def test_a_widgets_bundle_is_one_valid_module(browser, editor):
+    load = """async (source) => {
+      const url = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+      return typeof (await import(url)).default.render;
+    }"""
+    with browser.new_page() as page:
+        assert page.evaluate(load, str(editor._esm)) == "function"
+
+
 def test_the_page_needs_its_token(visit):
     visit()
     session = requests.Session()

@@ -154,6 +154,8 @@ def test_the_model_learns_from_all_clicks_but_a_test_patients(folder, monkeypatc
         np.save(folder.root / f"videos/{name}.npy", np.float32(np.eye(8)[truths[name]] + noise))
     folder.write("videos.csv", "video,split\ne,test")
     view = View(editor(folder, phases="A, B, C"))
+    assert view.ask("open")["steps"][:2] == [0, 1]
+    assert "holds features" in view.refused("picture")
     assert "at least two phases" in view.refused("fit")
     for item, name in enumerate("abcde"):
         for phase in range(3):

@@ -15,6 +15,7 @@ from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.models import Models
 from sparsesurg.annotation.opening import open_to_annotate, state_folders
 from sparsesurg.annotation.routes import legs
+from sparsesurg.models.click_segmenter import without_specks
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.masks import mask_classes
 from sparsesurg.study.video import Video
@@ -177,6 +178,14 @@ def test_sam_carries_the_tools_and_flow_the_tissue_under_them(study, sam):
     carried = stored(study, 6)
     assert not np.array_equal(carried, key)
     assert np.array_equal(carried[carried != HOOK], TISSUE[carried != HOOK])
+
+
+def test_specks_and_pinholes_go_unless_they_are_clicked():
+    square = np.pad(np.ones((20, 20), np.float32), 10, constant_values=-1)
+    logits = square.copy()
+    logits[[2, 35, 20], [2, 5, 20]] *= -1
+    square[35, 5] = 1
+    assert np.array_equal(without_specks(logits, np.array([[5.5 / 40, 35.5 / 40]])), square)
 
 
 def test_missing_weights_are_an_error_that_names_the_cure(study):

@@ -43,7 +43,7 @@ class Carrier:
         self, mask: np.ndarray, tools: np.ndarray, pictures: Sequence[np.ndarray]
     ) -> Iterator[np.ndarray]:
         device = self._device
-        planes = np.stack([shrink(np.float32(mask == tool)) for tool in tools])
+        planes = np.stack([shrink((mask == tool).astype(np.float32)) for tool in tools])
         pixels = (torch.from_numpy(p).to(device).movedim(-1, 0).float() for p in pictures)
         tracked = self._tracker.follow(next(pixels), torch.from_numpy(planes).to(device), pixels)
         for _ in pictures[1:]:
@@ -70,7 +70,7 @@ def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np
     for earlier, later in pairwise(cv2.cvtColor(p, cv2.COLOR_RGB2GRAY) for p in pictures):
         back = solver.calc(later, earlier, None)
         to_first = back + cv2.remap(to_first, grid + back, None, cv2.INTER_LINEAR, borderMode=edge)
-        sources = full_grid + cv2.resize(to_first * np.float32(size) / SIDE, size)
+        sources = full_grid + cv2.resize(to_first * np.array(size, np.float32) / SIDE, size)
         yield cv2.remap(mask, sources, None, cv2.INTER_NEAREST, borderMode=edge)
 
 

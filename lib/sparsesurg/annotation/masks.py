@@ -231,8 +231,8 @@ class MaskEditor(Editor):
 
     def _proposed(self, item: Item) -> list[int]:
         carried = item.indexes(list(numbered(self._proposals(item), {".png"})))
-        predicted = item.steps if item.round and not self.from_scratch else []
-        return sorted({*carried.tolist(), *map(int, predicted)} - set(self._reviewed(item)))
+        predicted = item.steps.tolist() if item.round and not self.from_scratch else []
+        return sorted({*carried.tolist(), *predicted} - set(self._reviewed(item)))
 
     def _steps(self, item: Item) -> np.ndarray:
         return np.union1d(item.steps, [*self._reviewed(item), len(item.frames) - 1])

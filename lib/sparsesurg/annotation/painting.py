@@ -55,7 +55,7 @@ def surroundings(mask: np.ndarray, hidden: np.ndarray) -> np.ndarray:
 def overlay(mask: np.ndarray, colours: Mapping[int, str], tool_ids: Sequence[int]) -> bytes:
     """A PNG in which each class that has a colour is tinted, and outlined."""
     palette, entries = [0, 0, 0, 0], np.zeros(256, np.uint8)
-    for label in np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256])):
+    for label in np.flatnonzero(cv2.calcHist([mask], [0], None, [256], [0, 256])).tolist():
         if label in colours and len(palette) < 4 * 254:
             entries[label], rgb = len(palette) // 4, ImageColor.getrgb(colours[label])
             palette += [*rgb, TOOL_OPACITY if label in tool_ids else TISSUE_OPACITY, *rgb, 255]

@@ -34,7 +34,7 @@ class Pictures:
     def still(self, video: Video, frames: np.ndarray) -> bytes:
         """The first of some rising frames. The others are those that will probably follow."""
         key = video, int(frames[0])
-        self._stills[key] = self._stills.pop(key, None) or jpeg(self.read(video, frames), STILL)
+        self._stills[key] = self._stills.pop(key, b"") or jpeg(self.read(video, frames), STILL)
         if len(self._stills) > KEPT:
             del self._stills[next(iter(self._stills))]
         return self._stills[key]

@@ -72,6 +72,6 @@ class Socket(WebSocketHandler):
     def _deliver(self, reply: str, buffers: list[bytes], to_all: bool) -> None:
         for view in list(self.views) if to_all else [self]:
             with suppress(WebSocketClosedError):
-                for message in (*buffers, reply):
+                for message in list[bytes | str]([*buffers, reply]):
                     sent = view.write_message(message, binary=isinstance(message, bytes))
                     sent.add_done_callback(lambda done: done.cancelled() or done.exception())

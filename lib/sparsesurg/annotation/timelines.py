@@ -1,7 +1,7 @@
 """The editor for clicks, timelines and tool presence."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -220,14 +220,16 @@ class TimelineEditor(Editor):
 
     # ---- Helpers
 
+    @contextmanager
     def editing(
         self, at: Place, layer: Layer, title: str, adds: bool = False
-    ) -> AbstractContextManager[np.ndarray]:
+    ) -> Iterator[np.ndarray]:
         """Names that only the files hold go into study.yaml first, or edits could reorder them."""
         for task in ("phase", "tool"):
             if not self.study.declared[f"{task}s"] and (names := class_names(self.study, task)):
                 self.add_names(**{f"{task}s": names})
-        return super().editing(at, layer, title, adds)
+        with super().editing(at, layer, title, adds) as values:
+            yield values
 
     def _classes(self, task: str) -> list[dict[str, str]]:
         names, shade = class_names(self.study, task), tool_colour if task == "tool" else colour

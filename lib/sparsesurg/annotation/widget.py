@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from threading import Event
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import anywidget
 
@@ -86,8 +86,8 @@ class Widget(anywidget.AnyWidget):
         """Carry out a request here and now."""
         try:
             result = self.perform(do, **details)
-            if isinstance(result, Generator):
-                with closing(result) as parts:
+            if not isinstance(result, dict):
+                with closing(cast(Generator, result)) as parts:
                     result = {}
                     for result in parts:
                         yield result | {"partial": True}

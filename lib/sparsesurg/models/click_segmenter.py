@@ -1,12 +1,14 @@
 """SAM 2 (Ravi et al., 2024) for clicks: a picture is embedded once, and each prompt is quick."""
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from sparsesurg.models.sam import Sam
 from sparsesurg.speed.precision import has_bfloat16
+
+SPECK = 0.02  # of the object's area: smaller islands and holes go, unless they are clicked
 
 
 class ClickSegmenter(Sam):
@@ -38,5 +40,19 @@ class ClickSegmenter(Sam):
             input_labels=prompts[..., 2].long(),
             multimask_output=len(points) == 1,
         )
-        logits = output.pred_masks[:, :, output.iou_scores.argmax()]
-        return (interpolate(logits, size, mode="bilinear")[0, 0] > 0).cpu().numpy()
+        logits = output.pred_masks[0, 0, output.iou_scores.argmax()].cpu().numpy()
+        return cv2.resize(without_specks(logits, points[points[:, 2] < 2, :2]), size[::-1]) > 0
+
+
+def without_specks(logits: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+    """Flip the sign of small islands, and then of small holes. Clicks are (N, 2) shares."""
+    logits, smallest = logits.copy(), SPECK * (logits > 0).sum()
+    columns, rows = (clicks * len(logits)).astype(int).clip(0, len(logits) - 1).T
+    for sign in (1, -1):
+        _, components, stats, _ = cv2.connectedComponentsWithStats(
+            (sign * logits > 0).view(np.uint8)
+        )
+        is_speck = stats[:, cv2.CC_STAT_AREA] < smallest
+        is_speck[[0, *components[rows, columns]]] = False
+        logits[is_speck[components]] *= -1
+    return logits
