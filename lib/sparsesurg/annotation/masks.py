@@ -128,7 +128,9 @@ class MaskEditor(Editor):
         region = self._prepared.outline(at.item.video, at.frame, points)
         with self._drawing(at, "outline") as (sketch, mask):
             sketch.paint_shape(mask, region, label, shape)
-        return self.saved(at, SAVED)
+        return self.saved(
+            at, SAVED, "" if region.any() else "No object was found there: try a box."
+        )
 
     def do_corners(self, at: Place, point: list[float], shape: float) -> Reply:
         """Lift the region under a point as a polygon. Nothing is saved until that is edited."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from sparsesurg.models.sam import Sam
 from sparsesurg.speed.precision import has_bfloat16
 
-SPECK = 0.02  # of the object's area: smaller islands and holes go, unless they are clicked
+SPECK = 0.02  # of the largest island: smaller islands and holes go, unless they are clicked
 
 
 class ClickSegmenter(Sam):
@@ -46,7 +46,8 @@ class ClickSegmenter(Sam):
 
 def without_specks(logits: np.ndarray, clicks: np.ndarray) -> np.ndarray:
     """Flip the sign of small islands, and then of small holes. Clicks are (N, 2) shares."""
-    logits, smallest = logits.copy(), SPECK * (logits > 0).sum()
+    islands = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))[2][1:]
+    logits, smallest = logits.copy(), SPECK * islands[:, cv2.CC_STAT_AREA].max(initial=0)
     columns, rows = (clicks * len(logits)).astype(int).clip(0, len(logits) - 1).T
     for sign in (1, -1):
         _, components, stats, _ = cv2.connectedComponentsWithStats(
