@@ -9,12 +9,14 @@ from torch.nn.functional import one_hot, pad
 
 from sparsesurg.kernels.diffusion import flanking
 from sparsesurg.methods.recognition.ticks import Ticks
-from sparsesurg.methods.recognition.workflow import STATES, by_class
+from sparsesurg.methods.recognition.workflow import STATES, Workflow, by_class
 from sparsesurg.models.descriptor import standardise
 
-CLICK = 15.0  # the log-odds of a click being right
-BETWEEN = 6.0  # and, over a typical segment, of the stretch between two clicks being theirs
-ONSET = 2.0  # the weight of a sudden rise in evidence
+LOOKS = 4.0  # independent ones, that the pictures of a typical segment are worth
+CLICK = 7.0  # the log-odds of a click being right
+BETWEEN = 3.0  # and, over a typical segment, of the stretch between two clicks being theirs
+UNCLICKED = 0.1  # the share of that which counts against a class with no click
+ONSET = 3.0  # the weight of a sudden rise in evidence
 RISE = 1 / 7  # of a typical segment, over which that is measured
 
 
@@ -31,13 +33,20 @@ def nearest_click(clicks: Tensor) -> Tensor:
     return clicks[before.where(time - before <= after - time, after)]
 
 
-def typical_seconds(times: Sequence[Tensor], labels: Sequence[Tensor]) -> float:
-    """The study's time scale: the median length of a segment, with boundaries midway."""
+def time_scale(times: Sequence[Tensor], labels: Sequence[Tensor], ticks: int) -> Tensor:
+    """Seconds in a tick, and ticks in the median segment, with boundaries midway between clicks.
+
+    A tick is as many frames as make that about `ticks`, and at least one.
+    """
     lengths = []
     for clock, clicks in zip(times, labels, strict=True):
         changes = clock[1:][nearest_click(clicks).diff() != 0]
         lengths += torch.cat([clock[:1], changes, clock[-1:]]).diff().tolist()
-    return float(np.median(lengths))
+    gaps = torch.cat([clock.diff() for clock in times])
+    gap = float(gaps.median()) if len(gaps) else 1.0
+    seconds = max(float(np.median(lengths)), gap)
+    step = gap * max(1, round(seconds / ticks / gap))
+    return torch.tensor([step, seconds / step])
 
 
 def on_ticks(labels: Tensor, ticks: Ticks, classes: int) -> Tensor:
@@ -49,32 +58,33 @@ def on_ticks(labels: Tensor, ticks: Ticks, classes: int) -> Tensor:
     return clicks
 
 
-def with_onsets(evidence: Tensor, staged: Tensor, scale: float) -> Tensor:
-    """Favour starting a class where its evidence rises, as when a new instrument appears.
-
-    That stands in for knowing what its start looks like, so it fades as the class is `staged`.
-    """
-    reach = max(1, round(RISE * scale))
-    ahead = pad(by_class(evidence), (0, 0, reach, reach)).unfold(0, reach, 1).sum(-1)
-    rise = ONSET * (1 - staged) * standardise(ahead[reach:-1] - ahead[: -reach - 1])
-    evidence = evidence.clone()
-    evidence[:, ::STATES] += rise.log_softmax(0) + np.log(len(rise))
-    return evidence
-
-
-def click_evidence(clicks: Tensor, classes: int, scale: float, dense: bool = False) -> Tensor:
-    """(N, K) log-likelihoods of (N,) clicks. People slip, so nothing is certain.
+def given_clicks(
+    evidence: Tensor, clicks: Tensor, workflow: Workflow, dense: bool = False
+) -> Tensor:
+    """(N, K) log-likelihoods of the pictures and of (N,) clicks. People slip, so none is certain.
 
     Between two clicks, their classes are favoured over the others that have a click elsewhere in
     the video. A class that nobody clicked may appear wherever the pictures ask for it.
     """
-    clicked = one_hot(clicks + 1, classes + 1)[:, 1:].float()
-    evidence = CLICK * clicked
+    clicked = one_hot(clicks + 1, len(workflow.known) + 1)[:, 1:].float()
+    from_clicks = CLICK * clicked
     if clicked.any() and not dense:
         before, after = flanking(clicks)
-        elsewhere = clicked.amax(0) - clicked[before].maximum(clicked[after])
-        evidence -= BETWEEN / scale * (elsewhere + MISSED * (1 - clicked.amax(0)))
-    return evidence.repeat_interleave(STATES, 1)
+        penalty = clicked.amax(0).clamp(min=UNCLICKED) * (
+            1 - clicked[before].maximum(clicked[after])
+        )
+        from_clicks -= BETWEEN / workflow.scale * penalty
+    return with_onsets(LOOKS * evidence, workflow) + from_clicks.repeat_interleave(STATES, 1)
 
 
-MISSED = 0.1
+def with_onsets(evidence: Tensor, workflow: Workflow) -> Tensor:
+    """Favour starting a class where its evidence rises, as when a new instrument appears.
+
+    That stands in for knowing what its start looks like, so it fades as its stages are learned.
+    """
+    reach = max(1, round(RISE * workflow.scale))
+    ahead = pad(by_class(evidence), (0, 0, reach, reach)).unfold(0, reach, 1).sum(-1)
+    rise = ONSET * (1 - workflow.staged) * standardise(ahead[reach:-1] - ahead[: -reach - 1])
+    evidence = evidence.clone()
+    evidence[:, ::STATES] += rise.log_softmax(0) + np.log(len(rise))
+    return evidence

@@ -10,6 +10,7 @@ from sparsesurg.models.descriptor import moving_average
 
 POWERS = torch.logspace(-1.3, 0.3, 49)  # that calibration tries
 FLOOR = 1e-4  # of a probability, before it is raised to one
+CAUTION = 0.25  # the share of the evidence that is believed when asking for clicks
 SPREAD, SLACK = 1.0, 0.1
 
 

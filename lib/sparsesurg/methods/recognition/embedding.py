@@ -7,7 +7,14 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sparsesurg.features.recording import Recording
-from sparsesurg.models.descriptor import CHUNK, SAMPLE, count_words, learn_words, principal_axes
+from sparsesurg.models.descriptor import (
+    CHUNK,
+    SAMPLE,
+    count_words,
+    learn_words,
+    moving_average,
+    principal_axes,
+)
 
 APPEARANCE, MOTION = 64, 32  # principal components
 SPEEDS = 256  # values in a frame's grid of motion
@@ -51,8 +58,8 @@ class Embedding(nn.Module):
             speeds = torch.zeros(len(recording), SPEEDS)
         return torch.cat([recording.frames.float(), words, speeds], 1)
 
-    def fit_axes(self, videos: Sequence[Tensor], prior: float) -> None:
-        """Learn the principal components of videos' (N, R) descriptions."""
+    def fit_axes(self, videos: Sequence[Tensor], prior: float, reach: int) -> None:
+        """Learn the principal components of (N, R) descriptions, averaged over `reach` ticks."""
         every = 1 + sum(map(len, videos)) // MOST
         sample = torch.cat([video[::every] for video in videos])
         self.mean = sample.mean(0)
@@ -60,18 +67,22 @@ class Embedding(nn.Module):
         self.variance = within.square().mean(0) + 1e-3 * sample.var(0, correction=0) + 1e-10
         moving = _has_motion(sample)
         self.mean[-SPEEDS:] = normalize(moving, p=1, dim=0).T @ sample[:, -SPEEDS:]
-        relative = torch.cat([self._relative(video, prior)[::every] for video in videos])
-        self.appearance_axes = _axes(relative, APPEARANCE)
+        relative = [
+            moving_average(self._relative(video, prior), reach)[::every] for video in videos
+        ]
+        self.appearance_axes = _axes(torch.cat(relative), APPEARANCE)
         self.motion_axes = _axes(self._motion(sample), MOTION) * moving.mean().round()
 
     def forward(self, video: Tensor, prior: float) -> Tensor:
         """(N, R) descriptions of a whole video to (N, width)."""
         return self._project(self._relative(video, prior), video)
 
-    def so_far(self, ticks: Tensor, totals: Tensor, prior: float) -> tuple[Tensor, Tensor]:
+    def so_far(
+        self, ticks: Tensor, prior: float, totals: Tensor | float = 0
+    ) -> tuple[Tensor, Tensor]:
         """Likewise, but each row is compared only with those up to it.
 
-        `totals` (3, R − SPEEDS) carries the earlier rows from one call to the next; at first 0.
+        `totals` (3, R − SPEEDS) carries the earlier rows from one call to the next.
         """
         values = (ticks - self.mean)[:, :-SPEEDS]
         running = totals + torch.stack([torch.ones_like(values), values, values**2], 1).cumsum(0)
