@@ -224,9 +224,9 @@ def test_a_stream_matches_the_file_and_sees_no_later_picture(phantom, encoder):
             stream.step(p, 100 + t) for p, t in zip(pictures, video.times, strict=False)
         ]
 
-    pictures = list(video.read(range(frames[-1] + 1)))
+    pictures = list(video.read(range(frames[-1] + 2)))
     stream, states = play(pictures)
-    streamed = torch.tensor([list(states[frame].probabilities.values()) for frame in frames])
+    streamed = torch.tensor([list(states[frame + 1].probabilities.values()) for frame in frames])
     torch.testing.assert_close(streamed, model.predict_live(recording, 5)[0], atol=0.03, rtol=0)
     cut = frames[5] + 1
     _, changed = play(pictures[:cut] + [np.tril(p.T).T for p in pictures[cut : 2 * cut]])

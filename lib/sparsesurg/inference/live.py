@@ -49,7 +49,7 @@ class Stream:
         self._network, self._rate = network, sample_rate
         self._camera, self._filter = Camera(), method.live(horizon)
         self._times: tuple[float, float] | None = None  # of the first picture, and of the last
-        self._sampled = -1
+        self._sample, self._unread = -1, False
 
     def step(self, picture: np.ndarray, time: float) -> State:
         """The state after an (H, W, 3) RGB array of bytes, taken at `time` seconds."""
@@ -66,14 +66,23 @@ class Stream:
                 "stream for each operation."
             )
         self._times, elapsed = (first, time), time - first
+        sample = int((elapsed + INSTANT) * self._rate)
+        due, self._sample = sample > self._sample, sample
+        if due and self._unread and elapsed > sample / self._rate + INSTANT:
+            self._read(last - first)  # it was on screen at the tick, so a file's sample has it
+            due = False
         self._camera.see(picture, elapsed)
-        if (sample := int((elapsed + INSTANT) * self._rate)) > self._sampled:
-            self._sampled, view = sample, self._camera.describe(self._network.size)
-            recording = _encoded(self._network, np.array([elapsed]), iter([view]))
-            probs, waits = (values[0].tolist() for values in self._filter.read(recording))
-            by_name = (dict(zip(self.names, values, strict=True)) for values in (probs, waits))
-            self._state = State(self.names[np.argmax(probs)], max(probs), *by_name)
+        if due:
+            self._read(elapsed)
+        self._unread = not due
         return self._state
+
+    def _read(self, elapsed: float) -> None:
+        view = self._camera.describe(self._network.size)
+        recording = _encoded(self._network, np.array([elapsed]), iter([view]))
+        probs, waits = (values[0].tolist() for values in self._filter.read(recording))
+        by_name = (dict(zip(self.names, values, strict=True)) for values in (probs, waits))
+        self._state = State(self.names[np.argmax(probs)], max(probs), *by_name)
 
 
 def live_recording(video: Video, frames: np.ndarray, features: Features) -> Recording:

@@ -36,7 +36,7 @@ def weighted_moments(points: Tensor, states: Tensor, weights: Tensor, scale: flo
 
 @dataclass(frozen=True)
 class Reader:
-    """From (N, D) points to (N, K) log-likelihoods, which over a typical segment add to one look."""
+    """From (N, D) points to (N, K) log-likelihoods, worth one look in a typical segment."""
 
     workflow: Workflow
     discriminant: Discriminant
