@@ -62,7 +62,7 @@ from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import forget_gradients, replayed, send
 from sparsesurg.study.folder import groups
 from sparsesurg.views.charts import heat, losses, score_bars
-from sparsesurg.views.naming import cluster_gallery, cluster_table, name_boxes, surplus_chart
+from sparsesurg.views.naming import cluster_gallery, cluster_table, count_chart, name_boxes
 from sparsesurg.views.pictures import examples, gallery
 from sparsesurg.views.theme import show, slides
 from sparsesurg.views.timelines import ribbons
@@ -340,7 +340,8 @@ show(ribbons("A toy with a repeat", np.arange(len(truth)), rows, list("ABCD")))
 # The paper has to be told $K$. Where neither `clusters` nor `study.yaml` gives it, ours estimates
 # it for both methods. Separating two real phases raises $S$ as much as the clusters' entropy, while
 # halving one phase raises only the entropy. So we take the $K$ whose $S$ lies furthest above the
-# straight line from no cut to the finest one.
+# straight line from no cut to the finest one. In a loop, states are merged until the closest two
+# are as far apart as a typical one is from their mean, at a distance of 1.
 #
 # The paper decodes a whole video at once, with a stronger temporal term than in training. Beside it
 # stand its own cost under plain transport, and a baseline that cuts each video into $K$ equal parts
@@ -361,7 +362,7 @@ if run.trains and ("ours" in run.methods or counts["phase"] == "auto"):
             recordings, patients, train_texts, ours.get(task)
         )
         ours[task], counts[task] = method, method.clusters
-        show(surplus_chart(findings[task].surplus))
+        show(count_chart(findings[task].k_curves))
 remarks = settle_clusters(run, counts, findings)
 print(*remarks, sep="\n")
 run.lap("ours")

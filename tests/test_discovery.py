@@ -99,7 +99,7 @@ def test_merging_many_clusters_at_a_time_still_finds_uneven_steps():
 
 
 def test_a_video_is_predicted_from_other_patients_only():
-    labels = one_hot(torch.tensor([0, 0, 1, 1])).float().expand(3, -1, -1)
-    points = torch.tensor([[-9.0, -9, 9, 9], [-9, -9, 9, 9], [1, 1, -1, -1]])[..., None]
-    assert Corpus(points, "aab", 1).evidence(labels)[0].argmax(1).tolist() == [1, 1, 0, 0]
-    assert Corpus(points, "aaa", 1).evidence(labels)[0].argmax(1).tolist() == [0, 0, 1, 1]
+    labels = one_hot(torch.tensor([0, 0, 1, 1])).float().expand(5, -1, -1)
+    points = torch.tensor([9.0, 9, -1, -1, -1])[:, None, None] * (2 * labels[..., 1:] - 1)
+    assert Corpus(points, "aabcd", 1).evidence(labels)[0].argmax(1).tolist() == [1, 1, 0, 0]
+    assert Corpus(points, "aaaaa", 1).evidence(labels)[0].argmax(1).tolist() == [0, 0, 1, 1]

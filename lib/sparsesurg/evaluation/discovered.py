@@ -44,7 +44,7 @@ def settle_clusters(
     remarks = []
     for task, count in counts.items():
         asked, found = getattr(run.settings, SETTINGS[task]), findings.get(task)
-        if found and found.surplus:
+        if found and found.k_curves:
             source = "which is an estimate"
         elif run.earlier:
             source = "as in the earlier model"

@@ -18,10 +18,11 @@ from sparsesurg.views.charts import curves
 from sparsesurg.views.pictures import gallery
 
 
-def surplus_chart(surplus: Mapping[int, float]) -> go.Figure | None:
-    """How well each K does, if K was estimated."""
-    line = {"S above the line": list(surplus.values())}
-    return curves("How many clusters?", line, "K", "nats a bin", list(surplus))
+def count_chart(by_name: Mapping[str, Mapping[int, float]]) -> go.Figure | None:
+    """The curve from which K was estimated, if it was."""
+    for name, curve in by_name.items():
+        return curves("How many clusters?", {name: list(curve.values())}, "K", name, list(curve))
+    return None
 
 
 def cluster_gallery(study: Study, clusters: Clusters) -> go.Figure | None:

@@ -19,6 +19,7 @@ from sparsesurg.kernels.markov import forward_backward
 from sparsesurg.kernels.ordered import ordered_posterior
 
 UNSEEN = 0.01  # the count of a transition that no video makes
+FEW_PATIENTS = 4
 VIDEO_PENALTY = 0.5  # not 1, since real phases do last longer in some operations than in others
 
 
@@ -46,11 +47,11 @@ class Corpus:
     def others(self) -> Tensor:
         """(V, V): for each video, equal weights on those from which it may be predicted.
 
-        Those are other patients'. With one patient they are the other videos, and a lone video
-        has only itself.
+        Those are other patients'. With only a few patients they are all the other videos, and a
+        lone video has only itself.
         """
         patients = np.array(list(self.patients))
-        if len(set(self.patients)) == 1:
+        if len(set(self.patients)) < FEW_PATIENTS:
             patients = np.arange(len(patients))
         differ = torch.from_numpy(patients[:, None] != patients) | (len(patients) == 1)
         return differ.to(self.points)

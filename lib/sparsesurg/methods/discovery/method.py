@@ -37,7 +37,7 @@ class Findings:
     passes: int = 1
     text_gain: float | None = None  # the share by which text raised S, if there was any text
     uses_text: bool = False
-    surplus: dict[int, float] = field(default_factory=dict)  # by K, if that was estimated
+    k_curves: dict[str, dict[int, float]] = field(default_factory=dict)  # if K was estimated
 
 
 class Discovery(Method):
@@ -150,12 +150,12 @@ class Discovery(Method):
             appearance = corpus(worded if uses_text else looks, bins)
             return Search(appearance, _stacked(moves, bins), passes, config.starts)
 
-        surplus: dict[int, float] = {}
+        curves: dict[str, dict[int, float]] = {}
         if (clusters := config.clusters) == "auto":
-            surplus = search((config.most_clusters + 1) // 2).surplus(config.most_clusters)
-            clusters = max(surplus, key=surplus.__getitem__)
+            most = config.most_clusters
+            clusters, curves = search((most + 1) // 2).count_clusters(most)
         labels, order = search(clusters).find(clusters)
-        return Findings(order, passes[0], gain, uses_text, surplus), labels, clusters
+        return Findings(order, passes[0], gain, uses_text, curves), labels, clusters
 
     def _continue_from(
         self, earlier: Any, recordings: Sequence[Recording], patients: Sequence[str]

@@ -25,10 +25,13 @@ def in_order(corpus: Corpus, clusters: int, starts: int) -> Tensor:
     return max((deque(path, maxlen=1)[0] for path in paths), key=lambda cut: float(cut.score)).probs
 
 
-def merge_down(corpus: Corpus, first: int, last: int) -> Iterator[Cut]:
-    """From `first` equal parts, ever coarser cuts. Each merge is the one that keeps S highest."""
+def merge_down(corpus: Corpus, first: int, last: int, careful: int = 0) -> Iterator[Cut]:
+    """From `first` equal parts, ever coarser cuts. Each merge is the one that keeps S highest.
+
+    Every number of clusters from `careful` to `last` is among them.
+    """
     cut = corpus.align_from_equal_parts(first)
-    while (surplus := cut.probs.shape[-1] - max(last + 3, CAREFUL)) > 0:
+    while (surplus := cut.probs.shape[-1] - max(last + 3, careful, CAREFUL)) > 0:
         cut = corpus.align(_merge_many(cut, 1 + surplus // 3), 2)
     yield cut
     while cut.probs.shape[-1] > last:

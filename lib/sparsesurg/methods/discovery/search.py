@@ -1,15 +1,16 @@
 """Which kind of timeline a procedure has, how many clusters, and the cut that searches agree on."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
 from sparsesurg.kernels.clustering import consensus
-from sparsesurg.methods.discovery.corpus import Corpus, Cut
+from sparsesurg.methods.discovery.corpus import Corpus
+from sparsesurg.methods.discovery.description import loudness
 from sparsesurg.methods.discovery.ordered import in_order, merge_down
 from sparsesurg.methods.discovery.repeating import (
     Loop,
@@ -83,28 +84,41 @@ class Search:
         cuts += [self._in_any_order(clusters) for _ in range(self.starts - 2)]
         return _agreed(cuts), "any"
 
-    def surplus(self, most: int) -> dict[int, float]:
+    def count_clusters(self, most: int) -> tuple[int, dict[str, dict[int, float]]]:
+        """An estimate of K, and the named curve that it was read from."""
+        if self.passes == [1]:
+            surplus = self._surplus(most)
+            return max(surplus, key=surplus.__getitem__), {"S above the line": surplus}
+        separation = self._separation(most)
+        distinct = [count for count, distance in separation.items() if distance >= 1]
+        return max(distinct, default=2), {"distance of the closest clusters": separation}
+
+    def _surplus(self, most: int) -> dict[int, float]:
         """For each K, how far S lies above the straight line from no cut to the finest one.
 
         A cut holds H nats a bin, the entropy of its clusters' shares, and S is the part that other
         patients confirm. Separating two real phases raises both; halving one raises only H.
         """
         best: dict[int, tuple[float, float]] = {}
-        for probs, score, _ in self._coarser_cuts(most):
-            trial = float(score), float(torch.special.entr(probs.mean((0, 1))).sum())
-            best[probs.shape[-1]] = max(trial, best.get(probs.shape[-1], trial))
+        for first in np.linspace(1.5 * most, 2 * most, (self.starts + 1) // 2).astype(int).tolist():
+            for probs, score, _ in merge_down(self.appearance, first, 2, careful=most):
+                trial = float(score), float(torch.special.entr(probs.mean((0, 1))).sum())
+                best[probs.shape[-1]] = max(trial, best.get(probs.shape[-1], trial))
         slope = max(best[most][0] / max(best[most][1], 1e-6), 0)
         return {count: best[count][0] - slope * best[count][1] for count in range(2, most + 1)}
 
-    def _coarser_cuts(self, most: int) -> Iterator[Cut]:
-        if self.passes == [1]:
-            for first in np.linspace(1.5 * most, 2 * most, (self.starts + 1) // 2).astype(int):
-                yield from merge_down(self.appearance, int(first), 2)
-            return
-        corpus = self._without_progress()
-        for states in loop_states(corpus, most, self.passes, starts=2):
-            for count in range(2, most + 1):
-                yield corpus.refine(join_states(states, self.appearance.points, count), 1)
+    def _separation(self, most: int) -> dict[int, float]:
+        """For each K, the distance of the closest two clusters, over the spread of the states.
+
+        Other patients confirm even the parts of a gesture, so S has no knee in a loop.
+        """
+        looks, distances = self.appearance.points, defaultdict(list)
+        for states in loop_states(self._without_progress(), (most + 1) // 2, self.passes, 4):
+            spread = loudness(states @ _means(states, looks))
+            for count in range(2, min(most, states.shape[-1]) + 1):
+                means = _means(join_states(states, looks, count), looks)
+                distances[count].append(float(torch.pdist(means).min() / spread))
+        return {count: float(np.mean(each)) for count, each in distances.items()}
 
     def _in_loops(self, clusters: int) -> list[Tensor]:
         found = loop_states(self._without_progress(), clusters, self.passes, self.starts)
@@ -120,6 +134,10 @@ class Search:
 
     def _score(self, labels: Tensor, clusters: int) -> float:
         return max(float(self.appearance.refine(one_hot(labels, clusters).float(), 1).score), 0)
+
+
+def _means(probs: Tensor, points: Tensor) -> Tensor:
+    return normalize(probs.flatten(0, 1), p=1, dim=0).T @ points.flatten(0, 1)
 
 
 def _main_directions(points: Tensor) -> Tensor:
