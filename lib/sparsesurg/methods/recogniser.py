@@ -152,7 +152,8 @@ class PhaseRecogniser(Method):
     ) -> Prediction:
         """The timeline given (T,) clicks, which keep their classes."""
         device, clicks = recording.times.device, clicks.cpu()
-        probs = doubt.tempered(self._posterior(recording, clicks, evidence), self._power(OFFLINE))
+        probs = self._ticks(recording).spread(self._posterior(recording, clicks, evidence))
+        probs = doubt.tempered(probs, self._power(OFFLINE))
         novelty = self.familiarity(Recording.of_vectors(recording.frames.cpu()))
         probs = doubt.discounted(probs, novelty)
         probs[clicks >= 0] = one_hot(clicks[clicks >= 0], self.config.classes).float()
@@ -164,10 +165,10 @@ class PhaseRecogniser(Method):
     ) -> list[int]:
         """The positions of the most useful further clicks. Each assumes the likeliest answers."""
         evidence = self.evidence(recording) if evidence is None else evidence
-        clicks, positions = clicks.cpu().clone(), []
-        frames = self.scale * len(clicks) / len(evidence)  # in a typical segment
+        clicks, ticks, positions = clicks.cpu().clone(), self._ticks(recording), []
+        frames = self.scale * len(clicks) / len(ticks)  # in a typical segment
         for _ in range(min(count, int((clicks < 0).sum()))):
-            probs = self._posterior(recording, clicks, doubt.CAUTION * evidence)
+            probs = ticks.spread(self._posterior(recording, clicks, doubt.CAUTION * evidence))
             positions.append(doubt.most_doubtful(probs, clicks < 0, frames))
             clicks[positions[-1]] = probs[positions[-1]].argmax()
         return positions
@@ -178,6 +179,7 @@ class PhaseRecogniser(Method):
         """The positions of the clicks that the pictures and the other clicks contradict."""
         clicks = clicks.cpu()
         likeliest = self._posterior(recording, clicks, evidence).argmax(1)
+        likeliest = likeliest[self._ticks(recording).nearest]
         return ((clicks >= 0) & (likeliest != clicks)).nonzero()[:, 0].tolist()
 
     def live(self, horizon: float) -> live.LiveFilter:
@@ -208,13 +210,13 @@ class PhaseRecogniser(Method):
         return doubt.best_power(self.excess[way])
 
     def _posterior(self, recording: Recording, clicks: Tensor, evidence: Tensor | None) -> Tensor:
-        """(T, C), before calibration. A click may name a class that training never saw."""
+        """(N, C), before calibration. A click may name a class that training never saw."""
         evidence = self.evidence(recording) if evidence is None else evidence
         ticks, classes = self._ticks(recording), self.config.classes
         known = clicking.on_ticks(clicks, ticks, classes)
         workflow = Workflow(self.counts + 0.01 * count(known, classes), self.scale)
         given = clicking.given_clicks(evidence, known, workflow, clicking.is_dense(clicks))
-        return ticks.spread(by_class(workflow.decode([given])[0]))
+        return by_class(workflow.decode([given])[0])
 
     def _prepare(
         self, recordings: list[Recording], labels: list[Tensor], patients: Sequence[str]

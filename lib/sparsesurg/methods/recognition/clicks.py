@@ -14,7 +14,7 @@ from sparsesurg.models.descriptor import standardise
 
 LOOKS = 4.0  # independent ones, that the pictures of a typical segment are worth
 CLICK = 7.0  # the log-odds of a click being right
-BETWEEN = 3.0  # and, over a typical segment, of the stretch between two clicks being theirs
+BETWEEN = 4.0  # and, over a typical segment, of the stretch between two clicks being theirs
 UNCLICKED = 0.1  # the share of that which counts against a class with no click
 ONSET = 3.0  # the weight of a sudden rise in evidence
 RISE = 1 / 7  # of a typical segment, over which that is measured
@@ -54,7 +54,7 @@ def on_ticks(labels: Tensor, ticks: Ticks, classes: int) -> Tensor:
     if is_dense(labels):
         return ticks.pool(one_hot(labels + 1, classes + 1).float()).argmax(1) - 1
     clicks = torch.full((len(ticks),), -1)
-    clicks[ticks.place[labels >= 0].round().long()] = labels[labels >= 0]
+    clicks[ticks.nearest[labels >= 0]] = labels[labels >= 0]
     return clicks
 
 

@@ -11,7 +11,9 @@ from sparsesurg.models.descriptor import moving_average
 POWERS = torch.logspace(-1.3, 0.3, 49)  # that calibration tries
 FLOOR = 1e-4  # of a probability, before it is raised to one
 CAUTION = 0.25  # the share of the evidence that is believed when asking for clicks
-SPREAD, SLACK = 1.0, 0.1
+SHARED = 0.9  # of the best power; a model shares errors with the filled clicks that judge it
+SPREAD = 2.0  # times the seconds that a class is expected to lose, or to gain
+SLACK = 0.25  # of a typical segment, by which even a sure class may be off
 
 
 def tempered(probs: Tensor, power: Tensor | float) -> Tensor:
@@ -33,12 +35,12 @@ def score_powers(probs: Sequence[Tensor], truth: Sequence[Tensor]) -> Tensor:
 
 def best_power(excess: Tensor) -> float:
     """The power at which confidence and accuracy agree. With nothing held out, a half."""
-    return float(POWERS[excess.abs().argmin()]) if excess.any() else 0.5
+    return SHARED * float(POWERS[excess.abs().argmin()]) if excess.any() else 0.5
 
 
 def discounted(probs: Tensor, novelty: Tensor) -> Tensor:
-    """Mixed with an even guess, from not at all at a novelty of 1 to nine tenths at 1.3."""
-    share = (3 * (novelty - 1)).clamp(0, 0.9)
+    """Mixed with an even guess, from not at all at a novelty of 1 to nine tenths at 1.18."""
+    share = (5 * (novelty - 1)).clamp(0, 0.9)
     return probs.lerp(torch.full_like(probs, 1 / probs.shape[-1]), share)
 
 

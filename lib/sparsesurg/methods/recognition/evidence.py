@@ -16,7 +16,6 @@ SMOOTHING, LIVE_SMOOTHING = 0.07, 0.06  # of a typical segment
 SOFTENING = 0.3  # of the discriminant's log-likelihoods, which are far too sure of a new patient
 NETWORK = 2.0  # the weight of a network's evidence, beside the discriminant's
 SEGMENTS = 8  # typical ones make a unit of the moments
-REBALANCE = 0.5
 
 
 def smoothed(points: Tensor, scale: float, live: bool = False) -> Tensor:
@@ -77,5 +76,5 @@ class Reader:
                 self.discriminant.means @ states.sum(0) / (len(states) + prior)
                 for states in posteriors
             ]
-            evidence = [self(p + REBALANCE * t) for p, t in zip(videos, taken, strict=True)]
+            evidence = [self(p + t) for p, t in zip(videos, taken, strict=True)]
         return evidence

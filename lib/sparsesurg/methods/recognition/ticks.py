@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 EARLY = 0.25  # of a tick; a frame this much too early for one still counts as on time
+AHEAD = 0.4  # of a frame; under a half, so that a clear frame keeps its own label
 
 
 def tick_of(elapsed: np.ndarray, step: float) -> np.ndarray:
@@ -26,7 +27,6 @@ class Ticks:
     groups: Tensor  # (T,) frames with the same number are pooled
     source: Tensor  # (N,) the group that each tick shows
     place: Tensor  # (T,) where each frame lies among the ticks, as a fraction
-    passed: Tensor  # (T,) the last tick that is complete at each frame
 
     @classmethod
     def of(cls, times: Tensor, step: float) -> "Ticks":
@@ -39,7 +39,7 @@ class Ticks:
         source = ends.searchsorted(np.arange(ends[-1] + 1))
         middles = np.bincount(groups, elapsed) / np.bincount(groups)
         place = np.interp(elapsed, middles, ends)
-        return cls(*map(torch.from_numpy, (groups, source, place.astype(np.float32), passed)))
+        return cls(*map(torch.from_numpy, (groups, source, place.astype(np.float32))))
 
     def __len__(self) -> int:
         return len(self.source)
@@ -51,7 +51,16 @@ class Ticks:
         return (sums / counts[:, None])[self.source]
 
     def spread(self, values: Tensor) -> Tensor:
-        """(N, D) of the ticks to (T, D), by linear interpolation."""
-        before = self.place.long()
+        """(N, D) of the ticks to (T, D), by linear interpolation.
+
+        A frame's label holds until the next frame, so it is read a little way towards that one.
+        """
+        place = self.place + AHEAD * self.place.diff(append=self.place[-1:]).clamp(max=1)
+        before = place.long()
         after = (before + 1).clamp(max=len(self) - 1)
-        return values[before].lerp(values[after], (self.place - before)[:, None])
+        return values[before].lerp(values[after], (place - before)[:, None])
+
+    @property
+    def nearest(self) -> Tensor:
+        """(T,): each frame's tick."""
+        return self.place.round().long()

@@ -18,7 +18,7 @@ from sparsesurg.kernels.markov import forward_backward
 STAGES = 3
 STATES = 1 + STAGES  # of a class
 TALLIES = 4  # rows of the counts beyond the changes: first, last, ticks and segments
-UNSEEN = 0.05  # the count given to a change that no training video shows
+UNSEEN = 0.12  # the count given to a change that no training video shows
 ENOUGH = 10  # segments of a class, at which its stages count half
 
 
