@@ -41,7 +41,8 @@ class Camera:
         return self._crop.cut(pictures[-1], side), frame_grid(squares, np.array(times)[window])
 
 
-def crop_of(pictures: list[np.ndarray]) -> Crop:  # TRANSITIONAL
+def crop_of(pictures: list[np.ndarray]) -> Crop:
+    """The box around what is lit in at least a quarter of some pictures."""
     scene = lit_pixels(pictures)
     rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
     if len(rows) < len(scene) / 4 or len(columns) < len(scene.T) / 4:

@@ -18,11 +18,6 @@ def moments(points: Tensor, labels: Tensor) -> Tensor:
     return both.mT @ both / both.shape[-2]
 
 
-def of_the_others(values: Tensor, dim: int = 0) -> Tensor:
-    """For each video along `dim`, the sum over the others. A lone video has only itself."""
-    return values.sum(dim, keepdim=True) - values if values.shape[dim] > 1 else values
-
-
 def evidence(points: Tensor, summed: Tensor, scale: float) -> Tensor:
     """(..., N, K): log p(k | x) / p(k), by shrunken linear discriminant analysis.
 

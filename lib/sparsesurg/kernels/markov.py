@@ -59,7 +59,7 @@ def _predict(likelihoods: list[Tensor], steps: Tensor, start: Tensor) -> tuple[T
 def markov_posterior(
     evidence: Tensor, durations: Tensor, changes: Tensor, first: Tensor, last: Tensor
 ) -> Tensor:
-    """Each frame's chance of each class in a hidden Markov model (forward-backward).
+    """One video's posterior, with one state for each class.
 
     `evidence` (T, C) holds log-likelihoods, and `durations` (C,) mean lengths in frames.
     `changes` (C, C) weighs which class follows which; `first` and `last` (C,) weigh the ends.
@@ -72,11 +72,4 @@ def markov_posterior(
     leave = 1 / durations.clamp(min=2)
     others = normalize(changes - changes.diag().diag(), p=1, dim=1)
     step = (1 - leave).diag() + leave[:, None] * others
-    likelihood = evidence.softmax(1) + 1e-12
-    steps, beliefs = torch.stack([step, step.T]), [torch.stack([first, last])[:, None]]
-    for seen in torch.stack([likelihood, likelihood.flip(0)], 1)[:-1, :, None]:  # both ways at once
-        belief = (beliefs[-1] * seen) @ steps
-        beliefs.append(belief / belief.sum(-1, keepdim=True))
-    ahead, behind = torch.cat(beliefs, 1)
-    posterior = ahead * likelihood * behind.flip(0)
-    return posterior / posterior.sum(1, keepdim=True)
+    return forward_backward([(evidence.softmax(1) + 1e-12).log()], step, first, last)[0][0]

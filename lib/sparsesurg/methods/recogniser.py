@@ -168,7 +168,7 @@ class PhaseRecogniser(Method):
         clicks, ticks, positions = clicks.cpu().clone(), self._ticks(recording), []
         frames = self.scale * len(clicks) / len(ticks)  # in a typical segment
         for _ in range(min(count, int((clicks < 0).sum()))):
-            probs = ticks.spread(self._posterior(recording, clicks, doubt.CAUTION * evidence))
+            probs = ticks.spread(self._posterior(recording, clicks, evidence, doubt.CAUTION))
             positions.append(doubt.most_doubtful(probs, clicks < 0, frames))
             clicks[positions[-1]] = probs[positions[-1]].argmax()
         return positions
@@ -209,13 +209,15 @@ class PhaseRecogniser(Method):
     def _power(self, way: int) -> float:
         return doubt.best_power(self.excess[way])
 
-    def _posterior(self, recording: Recording, clicks: Tensor, evidence: Tensor | None) -> Tensor:
+    def _posterior(
+        self, recording: Recording, clicks: Tensor, evidence: Tensor | None, caution: float = 1
+    ) -> Tensor:
         """(N, C), before calibration. A click may name a class that training never saw."""
         evidence = self.evidence(recording) if evidence is None else evidence
         ticks, classes = self._ticks(recording), self.config.classes
         known = clicking.on_ticks(clicks, ticks, classes)
         workflow = Workflow(self.counts + 0.01 * count(known, classes), self.scale)
-        given = clicking.given_clicks(evidence, known, workflow, clicking.is_dense(clicks))
+        given = clicking.given_clicks(evidence, known, workflow, clicking.is_dense(clicks), caution)
         return by_class(workflow.decode([given])[0])
 
     def _prepare(

@@ -59,12 +59,13 @@ def on_ticks(labels: Tensor, ticks: Ticks, classes: int) -> Tensor:
 
 
 def given_clicks(
-    evidence: Tensor, clicks: Tensor, workflow: Workflow, dense: bool = False
+    evidence: Tensor, clicks: Tensor, workflow: Workflow, dense: bool = False, caution: float = 1
 ) -> Tensor:
     """(N, K) log-likelihoods of the pictures and of (N,) clicks. People slip, so none is certain.
 
     Between two clicks, their classes are favoured over the others that have a click elsewhere in
-    the video. A class that nobody clicked may appear wherever the pictures ask for it.
+    the video. A class that nobody clicked may appear wherever the pictures ask for it. The pictures'
+    part is multiplied by `caution`.
     """
     clicked = one_hot(clicks + 1, len(workflow.known) + 1)[:, 1:].float()
     from_clicks = CLICK * clicked
@@ -74,7 +75,8 @@ def given_clicks(
             1 - clicked[before].maximum(clicked[after])
         )
         from_clicks -= BETWEEN / workflow.scale * penalty
-    return with_onsets(LOOKS * evidence, workflow) + from_clicks.repeat_interleave(STATES, 1)
+    from_pictures = caution * with_onsets(LOOKS * evidence, workflow)
+    return from_pictures + from_clicks.repeat_interleave(STATES, 1)
 
 
 def with_onsets(evidence: Tensor, workflow: Workflow) -> Tensor:
