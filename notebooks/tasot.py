@@ -142,6 +142,7 @@ run.lap("features")
 
 rows = {v.name: list(examples(run.study, v, frames[v], 6).values()) for v in list(frames)[:3]}
 show(gallery(f"From start to end, in {run.data}", rows))
+run.lap("examples")
 
 # %% [markdown]
 # ## The text
@@ -358,9 +359,8 @@ if run.trains and ("ours" in run.methods or counts["phase"] == "auto"):
     for task, count in counts.items():
         run.random_stream("ours", task)
         method = Discovery(settings.into(Discovery.Config, features=width, clusters=count))
-        findings[task] = method.to(run.device).fit(
-            recordings, patients, train_texts, ours.get(task)
-        )
+        earlier = ours.get(task)  # that of `start_from`
+        findings[task] = method.to(run.device).fit(recordings, patients, train_texts, earlier)
         ours[task], counts[task] = method, method.clusters
         show(count_chart(findings[task].k_curves))
 remarks = settle_clusters(run, counts, findings)

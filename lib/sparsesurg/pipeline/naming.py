@@ -91,7 +91,8 @@ class Clusters:
 
     def _examples(self, cluster: int, allowed: Gate) -> dict[Video, list[int]]:
         runs = sorted(self._longest_runs[cluster].items(), key=lambda item: -len(item[1]))
-        each, examples = max(EXAMPLES // max(len(runs), 1), 1), {}
+        each = max(EXAMPLES // max(len(runs), 1), 1)
+        examples: dict[Video, list[int]] = {}
         for video, run in runs[: 2 * EXAMPLES]:
             spread = np.unique(run[len(run) * np.arange(1, each + 1) // (each + 1)])
             if len(examples) < EXAMPLES and (shown := allowed(video, spread).tolist()):
