@@ -96,7 +96,8 @@ def test_a_comparison_is_by_patient_and_says_when_they_are_too_few(study, capsys
         (range(0, 395, 5), "5 labelled frames: 395 to 399"),
         (range(10, 400, 5), "10 labelled frames: 0 to 9"),
         ([*range(0, 100, 5), *range(120, 400, 5)], "20 labelled frames: 100 to 119"),
-        ([n for n in range(400) if n % 4 != 3], "100 labelled frames: 3, 7, 11"),
+        ([n for n in range(400) if n % 4 != 3 or n > 280], "70 labelled frames: 3, 7, 11"),
+        ([n for n in range(400) if n != 200], "1 labelled frame: 200"),
     ],
 )
 def test_missing_frames_are_named(study, tmp_path, frames, message):
@@ -109,6 +110,12 @@ def test_missing_frames_are_named(study, tmp_path, frames, message):
 def test_a_video_may_end_a_moment_after_the_last_whole_step(study):
     write(study / "phases/v0-phase.txt", cholec80(np.append(TRUTH, 2)))
     assert score("right")["right", "strict", "accuracy"] == 1
+
+
+@pytest.mark.parametrize("step", [1.33, 1.6, 2.4])
+def test_a_rate_that_does_not_divide_the_videos_leaves_nothing_out(study, tmp_path, step):
+    write(tmp_path / "right/v0.csv", rows(TRUTH, np.arange(0, 399.01, step).astype(int)))
+    assert score("right")["right", "strict", "accuracy"] > 0.99
 
 
 def test_labels_that_count_seconds_are_not_met_by_source_frames(study):

@@ -112,12 +112,23 @@ def _one_step_each(guess: np.ndarray, video: Video, rows: np.ndarray) -> np.ndar
 
     The video may outlast the last row's step by under half a step, as rounding its length does.
     """
-    step, times = np.median(np.diff(rows)), video.times + INSTANT
-    following = np.append(rows[1:], video.times[-1] + 1 / frame_rate(video))
-    ends = np.where(following - rows < 1.5 * step, np.inf, rows + step)
+    frame, times = 1 / frame_rate(video), video.times + INSTANT
+    step = np.median(np.diff(rows))
+    longest = 1.5 * step
+    if _rounded_to_frames(rows, frame):
+        longest = max(longest, np.diff(rows).mean() + 1.5 * frame)
+    following = np.append(rows[1:], video.times[-1] + frame)
+    ends = np.where(following - rows < longest, np.inf, rows + step)
     last = min(times.searchsorted(rows[-1]), len(times) - 1)
     held = np.append(guess[:last], np.full(len(guess) - last, guess[last]))
     return np.where(times < ends[(rows.searchsorted(times) - 1).clip(0)], held, UNLABELLED)
+
+
+def _rounded_to_frames(rows: np.ndarray, frame: float) -> bool:
+    """Whether rows are even, at a rate that doesn't divide the video's: their steps then vary."""
+    shorter, longer = np.percentile(np.diff(rows), (10, 90))
+    drift = rows - np.linspace(rows[0], rows[-1], len(rows))
+    return bool(longer - shorter > frame / 2 and np.ptp(drift) < 2 * frame)
 
 
 def _refuse_another_clock(path: Path, video: Video, truth: np.ndarray, guess: np.ndarray) -> None:

@@ -15,7 +15,7 @@ Outlines = dict[int, list[list[int]]]  # each class id's polygons
 def read_predicted(path: Path) -> np.ndarray:
     """A run's mask."""
     with opened_image(path) as image:
-        return np.array(image)
+        return np.asarray(image)
 
 
 def shrink(ids: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -36,5 +36,7 @@ def outlines(ids: np.ndarray) -> Outlines:
             if max(cv2.contourArea(contour), cv2.arcLength(contour, closed=False)) >= SMALLEST
         ]
         if corners:
-            shapes[int(label)] = [np.diff(c, axis=0, prepend=0).ravel().tolist() for c in corners]
+            shapes[int(label)] = [
+                [*c[0].tolist(), *(c[1:] - c[:-1]).ravel().tolist()] for c in corners
+            ]
     return shapes
