@@ -64,8 +64,8 @@ def given_clicks(
     """(N, K) log-likelihoods of the pictures and of (N,) clicks. People slip, so none is certain.
 
     Between two clicks, their classes are favoured over the others that have a click elsewhere in
-    the video. A class that nobody clicked may appear wherever the pictures ask for it. The pictures'
-    part is multiplied by `caution`.
+    the video. A class that nobody clicked may appear wherever the pictures ask for it. What the
+    pictures say is multiplied by `caution`.
     """
     clicked = one_hot(clicks + 1, len(workflow.known) + 1)[:, 1:].float()
     from_clicks = CLICK * clicked

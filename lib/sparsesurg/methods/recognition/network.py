@@ -9,7 +9,7 @@ from torch.nn.functional import dropout, gelu, pad
 from sparsesurg.methods.training import train
 
 WIDTH, LAYERS = 64, 4
-EPOCHS, STEPS = 150, 300  # it is trained until it reaches either
+EPOCHS, STEPS = 150, 200  # it is trained until it reaches either
 BATCH, LENGTH = 16, 64
 LOOKS = 12  # rows of its input in a typical segment
 NOISE, SHIFT, TEMPO, DROPOUT = 0.7, 0.5, 0.25, 0.3
