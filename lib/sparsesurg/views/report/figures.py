@@ -30,7 +30,7 @@ STYLE: dict[Any, Any] = {
     "ytick.major.size": 0,
 }
 # Some journals refuse Type 3 fonts. TrueType ones take 0.3 s a figure, so few figures get them.
-FOR_PRINT = STYLE | {"pdf.fonttype": 42}
+FOR_PRINT: dict[Any, Any] = STYLE | {"pdf.fonttype": 42}
 UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
 
