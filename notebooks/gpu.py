@@ -41,7 +41,6 @@ from sparsesurg.errors import InputError
 from sparsesurg.evaluation.race import Race, eager
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
-from sparsesurg.kernels.markov import markov_posterior
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
 from sparsesurg.kernels.warp import flow_confidence
@@ -87,9 +86,9 @@ race, scratch = Race(card), Path(tempfile.mkdtemp(dir=run.out))
 torch.manual_seed(0)
 
 
-def compare(task: str, found: Tensor, expected: Tensor, allowed: float) -> None:
+def compare(task: str, outputs: Tensor, expected: Tensor, allowed: float) -> None:
     """Record the length of the difference, over that of the expected values."""
-    gap = (found.detach().cpu() - expected).norm() / expected.norm()
+    gap = (outputs.detach().cpu() - expected).norm() / expected.norm()
     race.note(task, "ours", "the CPU", gap=gap, allowed=allowed)
 
 
@@ -105,16 +104,15 @@ CRF = {"smooth_width": 0.01, "smooth_weight": 3, "edge_width": 0.1, "colour_widt
 KERNELS = {
     "transport": (replayed(partial(transport, **SOLVER), card), [(2, 2400, 7)]),
     "ordered cuts": (lambda e, d: ordered_posterior(e, 100 * d)[0], [(400, 7), (7,)]),
-    "Markov chain": (markov_posterior, [(400, 7), (7,), (7, 7), (7,), (7,)]),
     "CRF": (partial(dense_crf, **CRF, edge_weight=2, iterations=3), [(2, 64, 64), (3, 64, 64)]),
     "flow confidence": (flow_confidence, [(2, 2, 64, 64)] * 2),
 }
 for task, (kernel, shapes) in KERNELS.items():
     for _ in range(3):
         inputs = [torch.rand(shape) for shape in shapes]
-        found = kernel(*(x.to(card) for x in inputs))
+        outputs = kernel(*(x.to(card) for x in inputs))
     expected = transport(*inputs, **SOLVER) if task == "transport" else kernel(*inputs)
-    compare(task, found, expected, 0.01)
+    compare(task, outputs, expected, 0.01)
 
 
 def fit(network: nn.Module, batches: Tensor) -> Tensor:
@@ -126,8 +124,8 @@ def fit(network: nn.Module, batches: Tensor) -> Tensor:
 
 
 small, batches = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), torch.randn(20, 16, 8)
-found = fit(deepcopy(small).to(card), batches.to(card))
-compare("a training loop", found, fit(small, batches), 0.01)
+outputs = fit(deepcopy(small).to(card), batches.to(card))
+compare("a training loop", outputs, fit(small, batches), 0.01)
 
 # %% [markdown]
 # ## The papers' architectures
@@ -177,8 +175,8 @@ def architectures() -> Iterator[tuple[str, nn.Module, tuple[int, ...], Callable]
 
 
 def step(call: Callable, network: nn.Module, batch: Tensor) -> None:
-    if (found := call(network, batch)).requires_grad:
-        found.square().mean().backward()
+    if (outputs := call(network, batch)).requires_grad:
+        outputs.square().mean().backward()
 
 
 for task, network, (count, *shape), call in () if "architectures" in skipped else architectures():

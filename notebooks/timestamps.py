@@ -482,6 +482,26 @@ if history:
 #
 # A network with a wide view can fit a few clicks by any accident of its own video, and diffusion
 # then spreads what it fitted. `PhaseRecogniser` takes its evidence from **other videos** instead.
+#
+# Each frame is described by what is in view (its feature and a bag of visual words, relative to its
+# own video) and by how it moves. A linear discriminant analysis (LDA) of the other videos turns that
+# into evidence $e_{t,k} = \log p(k \mid x_t) / p(k)$ for the states $k$ of a hidden Markov model.
+# Each phase has an onset and three stages, and the order and lengths are counted from the clicks,
+# so phases may repeat. A path $z$ through the states has the log-weight
+#
+# $$\sum_t \Big[\log A_{z_{t-1} z_t} + \frac{4}{\tau} e_{t,z_t} + b_{t,z_t}\Big], \qquad (4)$$
+#
+# where $A$ holds the transition probabilities and $\tau$ is the length of a typical segment, which
+# is thus worth four independent looks. The bonus $b$ is large but finite for a click's phase, so a
+# slip can be overruled, and small for the two phases that flank a stretch between clicks. We
+# alternate, by expectation-maximisation, between the soft labels and the LDA:
+#
+# $$\gamma_{t,k} = p(z_t = k \mid x, \text{clicks}), \qquad
+# \mu_k = \sum_t w_t \gamma_{t,k} x_t \Big/ \sum_t w_t \gamma_{t,k}, \qquad (5)$$
+#
+# with weights $w_t$ that fall away from a click. From 150 segments on, small temporal networks learn
+# from $\gamma$ too, and their evidence is averaged in. A new video has no bonus; live, only the
+# forward pass is run. `docs/timelines.md` has the rest.
 
 # %%
 truth = torch.tensor([0, 1, 2, 1, 2]).repeat_interleave(torch.tensor([9, 4, 12, 6, 9]))
