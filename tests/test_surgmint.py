@@ -19,6 +19,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import sparsesurg
+from sparsesurg.commands.cells import run_cells
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.context import clip_around
@@ -206,6 +207,24 @@ def test_a_conflict_with_a_checkpoint_is_an_error(run, notebook, planted, tmp_pa
     given = SIZES | {"checkpoint": notebook.run.destination, setting: value}
     with pytest.raises(InputError, match=f"was trained with {setting} "):
         run("surgmint", study=planted, out=tmp_path, **given)
+
+
+def test_a_long_excerpt_teaches_order_and_durations_but_a_short_one_does_not(
+    small, planted, tmp_path
+):
+    study = shutil.copytree(planted, tmp_path / "study")
+    for name, count in (("long", 30), ("short", 10)):
+        (study / "videos" / name).mkdir()
+        for frame in range(count):
+            shutil.copy(study / f"videos/a/{frame}.png", study / "videos" / name)
+        pd.read_csv(study / "phases/a.csv")[:count].to_csv(
+            study / f"phases/{name}.csv", index=False
+        )
+    rows = ["a,train,1,1", "b,train,1,1", "c,test,1,1", "long,train,1,0", "short,train,1,0"]
+    (study / "videos.csv").write_text("\n".join(["video,split,fps,whole", *rows]))
+    given = {"study": study, "out": tmp_path / "out", "encoder": small["encoder"]}
+    tasks = run_cells("surgmint", given, until="tasks = Tasks(").tasks
+    assert [video.name for video in tasks.operations("phase")] == ["a", "b", "long"]
 
 
 def test_a_task_that_cant_be_learned_is_named(run, planted, tmp_path):

@@ -85,9 +85,13 @@ class Tasks:
         self.run.begin(*(task for task in tasks if task in active))
 
     def operations(self, task: str) -> list[Video]:
-        """The training videos that show a task's order and durations: the whole ones, if any."""
+        """The training videos that show a task's order and durations.
+
+        An excerpt does so if it spans at least half of a typical whole video, or if none is whole.
+        """
         videos = [v for v in self.train[task] if self.labels(task, v, self.sampled[v]).max() >= 0]
-        return [video for video in videos if video.whole] or videos
+        typical = np.median([np.ptp(video.times) for video in videos if video.whole] or [0])
+        return [video for video in videos if video.whole or np.ptp(video.times) >= typical / 2]
 
     def inputs_of(self, network: str) -> tuple[str, tuple[int, ...]]:
         """Prepare what a network reads, and give its kind and one frame's (C, H, W).

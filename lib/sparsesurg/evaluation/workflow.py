@@ -77,7 +77,8 @@ def report_timelines(
 def _baseline(tasks: Tasks, task: str, name: str, kind: type[ByPosition]) -> ByVideo:
     times = {v: torch.from_numpy(v.time_of(frames)) for v, frames in tasks.sampled.items()}
     baseline = tasks.run.model.restore(f"{task} {name}", kind(len(tasks.names[task])))
-    for video in tasks.operations(task):
+    videos = tasks.operations(task)
+    for video in [v for v in videos if v.whole] or videos:  # an excerpt's gaps would weaken it
         labels = tasks.labels(task, video, tasks.sampled[video])
         baseline.add(times[video], torch.from_numpy(labels))
     tasks.run.model.keep(**{f"{task} {name}": baseline})
