@@ -38,13 +38,13 @@ from sparsesurg import defaults
 from sparsesurg.errors import InputError
 from sparsesurg.evaluation.baselines import midpoint, one_hot_labels
 from sparsesurg.evaluation.click_budgets import FURTHER, further_clicks, score_budgets
-from sparsesurg.evaluation.clicked import ClickedVideo, ClickedVideos, Pictures
+from sparsesurg.evaluation.clicked import ClickedVideo, ClickedVideos, Pictures, click_accuracy
 from sparsesurg.evaluation.fitted import Fitted, OurFold
 from sparsesurg.evaluation.recognition import Recognition
 from sparsesurg.features.recording import Recording
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
 from sparsesurg.methods.recogniser import PhaseRecogniser
-from sparsesurg.models.encoder import Encoder
+from sparsesurg.models.frame_classifier import FrameClassifier
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.models.sahc import SAHC
 from sparsesurg.pipeline.experiment import Experiment
@@ -127,20 +127,14 @@ search: bool = False  # choose τ and β on validation clicks, at twelve times t
 #
 # A click, or *timestamp*, is one frame with its phase. Real ones come from `timestamps/`, where
 # `sparsesurg annotate` saves them. A video that has only a dense timeline gets simulated ones.
-# The methods are given the clicks alone.
+# The methods are given the clicks alone, with $-1$ on every other frame. The baseline, `midpoint`,
+# never looks at the video: it puts each boundary midway between two clicks.
 
 # %%
 run = Experiment("timestamps", globals())
 settings, data = run.settings, ClickedVideos(run)
 print(data.source)
 show(click_map(run.data, data.times, data.clicks, data.phases))
-
-# %% [markdown]
-# The baseline never looks at the video: it puts each boundary midway between two clicks. Here, as
-# everywhere below, $-1$ is a frame without a label.
-
-# %%
-midpoint(torch.tensor([-1, 0, -1, -1, -1, -1, 1, -1]))
 
 # %% [markdown]
 # ## The paper's spatial study
@@ -153,20 +147,6 @@ midpoint(torch.tensor([-1, 0, -1, -1, -1, -1, 1, -1]))
 
 
 # %%
-class FrameClassifier(nn.Module):
-    def __init__(self, name: str, size: int, classes: int) -> None:
-        super().__init__()
-        self.encoder = Encoder(name, size, "cnn")
-        self.classify = nn.Linear(self.encoder.network.num_features, classes)
-
-    def embed(self, pictures: Tensor) -> Tensor:
-        """(N, S, S, 3) to (N, D): the average of the last layer."""
-        return self.encoder(pictures)[1].mean((1, 2))
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        return self.classify(self.embed(pictures))
-
-
 def focal_loss(logits: Tensor, labels: Tensor, class_weights: Tensor, gamma: float) -> Tensor:
     """Equation 1."""
     log_probs = logits.log_softmax(1)
@@ -211,6 +191,7 @@ def fine_tune(
 # %% [markdown]
 # > **Our choice.** `laptop` shows this on a small scale: one fold, small pictures, and the frozen
 # > encoder's own architecture. The temporal network reads the result only with `fine_tuned`.
+# > Grad-CAM, the last layer weighted by its gradients, shows where the network looks.
 
 # %%
 run.begin(*data.tasks)
@@ -228,24 +209,11 @@ for number, fold in enumerate(data.spatial_folds()):
         run.model.keep(cnn=classifier)
 run.lap("fine-tune")
 
-# %% [markdown]
-# **Grad-CAM** shows where it looks. With $A$ the last layer and $z_c$ a phase's logit, the map is
-# $\max(0, \sum_d A_d \, \text{mean}_x \, \partial z_c / \partial A_d)$.
-
-
-# %%
-def grad_cam(network: FrameClassifier, pictures: Tensor, labels: Tensor) -> Tensor:
-    layer = network.encoder(pictures)[1].detach().requires_grad_()  # (N, h, w, D)
-    logits = network.classify(layer.mean((1, 2))).take_along_dim(labels[:, None], 1)
-    (gradients,) = torch.autograd.grad(logits.sum(), layer)
-    maps = (layer.detach() * gradients.mean((1, 2), keepdim=True)).sum(-1).relu()
-    return maps / (maps.amax((1, 2), keepdim=True) + 1e-12)
-
-
 if classifiers and data.clicks:
-    explain, video = partial(grad_cam, classifiers[0]), next(iter(data.clicks))
-    size, clicked = classifiers[0].encoder.size, (data.frames[video], data.clicks[video])
-    show(saliency(run.study, video, *clicked, data.phases, explain, size))
+    video = next(iter(data.clicks))
+    show(
+        saliency(run.study, video, data.frames[video], data.clicks[video], data.phases, classifier)
+    )
 
 # %% [markdown]
 # ## The paper's temporal study
@@ -323,8 +291,6 @@ def temporal_loss(
 
 
 # %% [markdown]
-# ### Training
-#
 # A batch is one patient. Once there are pseudo-labels, every second batch still gets the clicks
 # alone, so that the network doesn't drift from them.
 
@@ -409,11 +375,6 @@ def diffusion_rounds(
         ]
 
 
-def click_accuracy(network: nn.Module, videos: list[ClickedVideo]) -> float:
-    right = [(predict(network, v.features).argmax(1) == v.clicks)[v.clicks >= 0] for v in videos]
-    return torch.cat(right).float().mean().item() if videos else 0
-
-
 def fill(network: nn.Module, video: ClickedVideo) -> Tensor:
     """Each frame takes whichever of its two neighbouring clicks' phases the network prefers."""
     probs = predict(network, video.features) + 1e-9
@@ -455,7 +416,7 @@ for number, fold in enumerate(progress(data.paper_folds(), "paper: folds")):
     if training:
         grid = GRID if settings.search and validation else [(settings.tau, settings.class_beta)]
         history = [r for pair in grid for r in diffusion_rounds(new, training, *pair, settings)]
-        best = max(reversed(history), key=lambda r: click_accuracy(r.network, validation))
+        best = max(reversed(history), key=lambda r: click_accuracy(predict, r.network, validation))
         network, run.losses["paper"] = best.network, best.losses
     run.model.keep(paper=network)
     paper.append(Fitted.from_network(network, videos, predict, fill))
@@ -484,7 +445,7 @@ if history:
 # then spreads what it fitted. `PhaseRecogniser` takes its evidence from **other videos** instead.
 #
 # Each frame is described by what is in view (its feature and a bag of visual words, relative to its
-# own video) and by how it moves. A linear discriminant analysis (LDA) of the other videos turns that
+# own video) and by how it moves. Linear discriminant analysis (LDA) of the other videos turns that
 # into evidence $e_{t,k} = \log p(k \mid x_t) / p(k)$ for the states $k$ of a hidden Markov model.
 # Each phase has an onset and three stages, and the order and lengths are counted from the clicks,
 # so phases may repeat. A path $z$ through the states has the log-weight
@@ -499,7 +460,7 @@ if history:
 # $$\gamma_{t,k} = p(z_t = k \mid x, \text{clicks}), \qquad
 # \mu_k = \sum_t w_t \gamma_{t,k} x_t \Big/ \sum_t w_t \gamma_{t,k}, \qquad (5)$$
 #
-# with weights $w_t$ that fall away from a click. From 150 segments on, small temporal networks learn
+# with weights $w_t$ that fall away from a click. From 150 segments, small temporal networks learn
 # from $\gamma$ too, and their evidence is averaged in. A new video has no bonus; live, only the
 # forward pass is run. `docs/timelines.md` has the rest.
 

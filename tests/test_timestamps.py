@@ -13,6 +13,7 @@ from notebooks import files, read_run
 
 import sparsesurg
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.clicked import click_accuracy
 from sparsesurg.evaluation.clicks import simulate_clicks
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.metrics.relaxed import relaxed_scores
@@ -171,8 +172,9 @@ def test_the_search_keeps_the_best_on_validation_clicks_it_never_trained_on(run,
     given = {"search": True, "epochs": 1, "methods": "paper"}
     notebook = run("timestamps", study=planted, out=tmp_path / "out", **given)
     assert len({(one.tau, one.beta) for one in notebook.history}) == 12
-    accuracies = [notebook.click_accuracy(r.network, notebook.validation) for r in notebook.history]
-    assert notebook.click_accuracy(notebook.best.network, notebook.validation) == max(accuracies)
+    networks = [notebook.best.network, *(one.network for one in notebook.history)]
+    accuracies = [click_accuracy(notebook.predict, n, notebook.validation) for n in networks]
+    assert accuracies[0] == max(accuracies)
     assert [video.patient for video in notebook.validation] == ["v3"]
     assert [video.patient for video in notebook.training] == ["v0", "v1", "v2"]
     assert f"τ = {notebook.best.tau}" in read_run(tmp_path / "out")["note"]

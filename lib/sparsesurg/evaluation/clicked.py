@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sparsesurg.evaluation.clicks import simulate_clicks
 from sparsesurg.evaluation.timelines import at_sampled_frames
 from sparsesurg.features.recording import Recording
 from sparsesurg.models.descriptor import standardise, standardise_so_far
+from sparsesurg.models.frame_classifier import FrameClassifier
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.study import labels
 from sparsesurg.study.splits import Fold, with_validation
@@ -28,6 +29,12 @@ class ClickedVideo(NamedTuple):
     features: Tensor  # (T, D)
     clicks: Tensor  # (T,)
     labels: Tensor  # (T,): the clicks, or what they have spread to
+
+
+def click_accuracy(predict: Callable, network: nn.Module, videos: Sequence[ClickedVideo]) -> float:
+    """The share of these videos' clicks that a temporal network names; 0 if there are none."""
+    right = [(predict(network, v.features).argmax(1) == v.clicks)[v.clicks >= 0] for v in videos]
+    return torch.cat(right).float().mean().item() if videos else 0
 
 
 class Pictures(NamedTuple):
@@ -125,7 +132,7 @@ class ClickedVideos:
         return Pictures(torch.cat(pixels), torch.cat(phases))
 
     @torch.no_grad()
-    def as_features(self, fine_tuned: Any = None) -> dict[Video, ClickedVideo]:
+    def as_features(self, fine_tuned: FrameClassifier | None = None) -> dict[Video, ClickedVideo]:
         """Each video's standardised features, from the frozen encoder or a fine-tuned network."""
         scale = standardise_so_far if self.run.settings.causal else standardise
         videos = {}

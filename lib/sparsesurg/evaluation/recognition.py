@@ -1,7 +1,7 @@
 """Filling in clicked videos and recognising new ones: predictions, exports and scores."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from sparsesurg.evaluation.timelines import (
 from sparsesurg.metrics.anticipation import anticipation_scores, countdowns
 from sparsesurg.metrics.scores import Scores
 from sparsesurg.metrics.timelines import confusion
+from sparsesurg.models.frame_classifier import FrameClassifier
 from sparsesurg.pipeline import links
 from sparsesurg.pipeline.cases import Case, write_cases
 from sparsesurg.study.exports import export_timeline
@@ -103,14 +104,14 @@ class Recognition:
                 counts[method] = np.sum(each, 0)
         return counts
 
-    def score_single_frames(self, classifiers: Sequence[Callable]) -> None:
+    def score_single_frames(self, classifiers: Sequence[FrameClassifier]) -> None:
         """Held-out clicks also score the image network, beside the commonest phase."""
         rows: dict[str, list[tuple[Video, Scores]]] = {"commonest": [], "cnn": []}
         for fold, network in zip(self.data.folds, classifiers, strict=False):
             clicks = [self.data.clicks[video] for video in fold.train or self.data.clicks]
             counts = [one_hot_labels(labels, len(self.data.phases)).sum(0) for labels in clicks]
             for video in (video for video in fold.test if video in self.data.clicks):
-                pictures = self.data.pictures([video], network.encoder.size)  # type: ignore[attr-defined]
+                pictures = self.data.pictures([video], network.encoder.size)
                 assert pictures is not None
                 guesses = {"commonest": sum(counts[1:], counts[0]).argmax()}
                 guesses["cnn"] = pictures.apply(network).argmax(1)

@@ -1,6 +1,6 @@
 """Clicks, and what a method makes of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sparsesurg.kernels.diffusion import diffuse
+from sparsesurg.models.frame_classifier import FrameClassifier
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
 from sparsesurg.study.video import Video
@@ -46,17 +47,17 @@ def saliency(
     frames: np.ndarray,
     clicks: Tensor,
     names: Sequence[str],
-    explain: Callable[[Tensor, Tensor], Tensor],
-    size: int,
+    network: FrameClassifier,
 ) -> go.Figure | None:
-    """Some clicked frames, above the maps that `explain(pictures, labels)` gives for them."""
+    """Some clicked frames, above the network's Grad-CAM maps for their phases."""
     phases = {n: c for n, c in zip(frames.tolist(), clicks.tolist(), strict=True) if c >= 0}
     pictures = examples(study, video, np.array(list(phases)), MOST_PICTURES)
     if not pictures:
         return None
+    size = network.encoder.size
     squares = np.stack([find_crop(video).cut(picture, size) for picture in pictures.values()])
     labels = clicks.new_tensor([phases[frame] for frame in pictures])
-    maps = explain(torch.from_numpy(squares).to(clicks.device), labels).cpu().numpy()
+    maps = network.grad_cam(torch.from_numpy(squares).to(clicks.device), labels).cpu().numpy()
     rows = {"click": list(squares), "Grad-CAM": list(map(glow, maps, squares))}
     return gallery(f"Where it looks in {video.name}", rows, [names[c] for c in labels.tolist()])
 
