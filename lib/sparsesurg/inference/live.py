@@ -82,7 +82,7 @@ class Stream:
         recording = _encoded(self._network, np.array([elapsed]), iter([view]))
         probs, waits = (values[0].tolist() for values in self._filter.read(recording))
         by_name = (dict(zip(self.names, values, strict=True)) for values in (probs, waits))
-        self._state = State(self.names[np.argmax(probs)], max(probs), *by_name)
+        self._state = State(self.names[probs.index(max(probs))], max(probs), *by_name)
 
 
 def live_recording(video: Video, frames: np.ndarray, features: Features) -> Recording:

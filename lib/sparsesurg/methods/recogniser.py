@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -200,7 +200,7 @@ class PhaseRecogniser(Method):
         return self._ticks(recording).pool(self.embedding.describe(recording))
 
     def _networks(self, way: int) -> list[TemporalNetwork]:
-        return list(self.networks)[way * FOLDS : (way + 1) * FOLDS]
+        return cast(list[TemporalNetwork], list(self.networks)[way * FOLDS : (way + 1) * FOLDS])
 
     def _reader(self, way: int) -> Reader:
         reader = Reader.of(self.summed[way], self.workflow, way == LIVE)

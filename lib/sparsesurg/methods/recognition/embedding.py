@@ -86,7 +86,8 @@ class Embedding(nn.Module):
         """
         values = (ticks - self.mean)[:, :-SPEEDS]
         running = totals + torch.stack([torch.ones_like(values), values, values**2], 1).cumsum(0)
-        relative = self._standardise(values, *running.unbind(1), prior)
+        count, sums, squares = running.unbind(1)
+        relative = self._standardise(values, count, sums, squares, prior)
         return self._project(relative, ticks), running[-1]
 
     def _relative(self, video: Tensor, prior: float) -> Tensor:
