@@ -51,6 +51,9 @@ def test_a_checkpoint_supplies_what_shaped_it_and_refuses_anything_else(monkeypa
         inheriting(focus=0.5)
     monkeypatch.setenv(GIVEN, "clusters")
     assert inheriting()["clusters"] == 7
+    settings = Settings("toy", DEFAULTS)
+    settings.inherit({"clusters": 7}, {}, Path("old"))  # however that model came by its 7
+    assert settings.clusters == 7
     monkeypatch.setenv(GIVEN, "focus")
     with pytest.raises(InputError, match=r"not 0\.25"):
         inheriting()
@@ -63,6 +66,12 @@ def test_an_automatic_setting_is_recorded_as_it_was_resolved():
     assert (settings.used()["clusters"], settings.automatic()) == (6, {"clusters": "auto"})
     namespace["clusters"] = 4
     assert (settings.used()["clusters"], settings.automatic()) == (4, {})
+
+
+def test_a_misspelt_section_is_refused(tmp_path):
+    (path := tmp_path / "params.yaml").write_text("toys: {epochs: 5}")
+    with pytest.raises(InputError, match="'toys' to 'toy'"):
+        settings_in(path, "toy")
 
 
 def test_a_studys_own_section_wins_unless_an_experiment_set_the_other(tmp_path, monkeypatch):

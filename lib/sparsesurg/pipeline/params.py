@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,9 @@ def settings_in(path: Path, notebook: str, study: str = "") -> dict[str, Any]:
         raise InputError(f"{path} is not a readable file of settings: {error}") from error
     for name, value in _tried(path, notebook, general).items():
         if specific.get(name, value) != value:
-            own = f"by_study.{Path(study).name}.{notebook}.{name}"
+            winner = f"by_study.{Path(study).name}.{notebook}.{name}"
             raise InputError(
-                f"This experiment sets {name} to {value}, but {own} would override it with "
+                f"This experiment sets {name} to {value}, but {winner} would override it with "
                 f"{specific[name]}. Set that one instead."
             )
     return general | specific
@@ -31,6 +32,9 @@ def settings_in(path: Path, notebook: str, study: str = "") -> dict[str, Any]:
 
 def _section(part: dict[str, Any], notebook: str) -> dict[str, Any]:
     known = declared(notebook)
+    for section in {notebook, "all", "by_study"} - part.keys():
+        if slips := get_close_matches(section, map(str, part), cutoff=0.85):
+            raise ValueError(f"rename the section '{slips[0]}' to '{section}'.")
     shared = {name: value for name, value in (part.get("all") or {}).items() if name in known}
     layers = (shared, part.get(notebook) or {})
     return {name: value for layer in layers for name, value in layer.items() if value is not None}

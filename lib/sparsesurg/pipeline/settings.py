@@ -94,8 +94,8 @@ class Settings:
     def into(self, config: type[T], **others: Any) -> T:
         """A dataclass, filled from `others` and from the settings that are named as its fields."""
         names = [field.name for field in fields(config)]  # type: ignore[arg-type]
-        own = {name: getattr(self, name) for name in names if name in self and name not in others}
-        return config(**own, **others)
+        wanted = [name for name in names if name in self and name not in others]
+        return config(**{name: getattr(self, name) for name in wanted}, **others)
 
     def resolve(self, name: str, value: T) -> T:
         """Note what an automatic setting came to, for run.json and the checkpoint."""
@@ -139,7 +139,7 @@ class Settings:
         if name not in self._inherited:
             return value
         used, asked, source = self._inherited[name]
-        if self._is_set(name) and value not in (used, asked):
+        if self._is_set(name) and value not in (used, asked, "auto"):
             raise InputError(f"{source} was trained with {name} {used}, not {value}.")
         return used
 
