@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from sparsesurg import defaults
+from sparsesurg.errors import InputError
 from sparsesurg.files import atomic
 from sparsesurg.models.weights import is_spare, local_folder
 from sparsesurg.speed.precision import compute_dtype
@@ -39,8 +40,7 @@ def content_key(files: Sequence[Path]) -> str:
             with path.open("rb") as file:
                 hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
         key = digest(hashes)
-        with atomic(memo) as partial:
-            partial.write_text(f"{key} {digest(memo.name, key)}")
+        _store(memo, f"{key} {digest(memo.name, key)}".encode())
     return key
 
 
@@ -71,6 +71,17 @@ def _code_key(*modules: str) -> str:
     return content_key([defaults.PACKAGE / module for module in modules])
 
 
+def _store(path: Path, content: bytes) -> None:
+    try:
+        with atomic(path) as partial:
+            partial.write_bytes(content)
+    except OSError as error:
+        raise InputError(
+            f"The cache in {defaults.cache()} can't be written: {error.strerror}. "
+            "Set SPARSESURG_CACHE to a folder that has room and may be written to."
+        ) from error
+
+
 class FeatureStore:
     """One array per frame of one video, kept in chunks on disk and read as needed."""
 
@@ -94,8 +105,7 @@ class FeatureStore:
         chunk["frame"], chunk["value"] = frames, values
         np.save(content := io.BytesIO(), chunk)
         path = defaults.cache() / self.name / f"{self._checksum(content.getvalue())}.npy"
-        with atomic(path) as partial:
-            partial.write_bytes(content.getvalue())
+        _store(path, content.getvalue())
         self._index(path)
 
     def get(self, frames: np.ndarray) -> np.ndarray:
