@@ -11,10 +11,11 @@ import jupytext
 import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
 
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.outputs import LOCKED, claim, lock, read_record
+from sparsesurg.pipeline.outputs import LOCKED, claim, lock, read_record, recover
 from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import GIVEN, checked, locate
 from sparsesurg.pipeline.staging import add_file
@@ -60,10 +61,10 @@ def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str
     """Run a notebook with the settings that `resolve` gives."""
     source, values = locate("notebooks", notebook, ".py"), resolve(notebook, profile, params, given)
     out = claim(notebook, values)
-    held, told = lock(out), {GIVEN: " ".join(values), LOCKED: str(out)}
+    held, environment = lock(out), {GIVEN: " ".join(values), LOCKED: str(out)}
     # A failed run keeps its own notebook, and never replaces that of a finished one.
     unfinished = out / f"{notebook}.unfinished.ipynb"
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, told):
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, environment):
         jupytext.write(jupytext.read(source), Path(folder, f"{notebook}.ipynb"))
         try:
             papermill.execute_notebook(
@@ -85,6 +86,9 @@ def execute(notebook: str, profile: str, params: Path | None, given: Mapping[str
             if "No space left on device" in error.evalue:
                 raise InputError("The disk is full. Make room, and run this again.") from error
             raise SystemExit(f"{error}\nThe notebook so far: {unfinished}") from error
+        except DeadKernelError as error:
+            recover(out)
+            raise SystemExit("The kernel was killed. Usually, memory has run out.") from error
         finally:
             held.release(force=True)
 

@@ -45,7 +45,7 @@ class ActiveMasksModel(Model):
     def __init__(self, saved: SavedModel, device: torch.device, encoder: str) -> None:
         super().__init__(saved, device, encoder)
         self.segmenter = saved.method("ours", InstrumentSegmenter).to(device)
-        size, sam = saved.settings["image_size"], saved.settings["sam"]
+        size, sam = saved.settings["image_size"], saved.model_name("sam")
         self.predictor = MaskPredictor(encoder, size, sam, device)
 
     def predict_video(self, video: Video, features: Features) -> Result:

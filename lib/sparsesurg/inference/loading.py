@@ -26,4 +26,4 @@ def load_model(out: Path, device: str, encoder: str) -> Model:
             f"{out} has only the paper's method, which predicts in its notebook: set `checkpoint`."
         )
     kind = getattr(import_module(f"sparsesurg.inference.{saved.notebook}"), MODELS[saved.notebook])
-    return kind(saved, pick_device(device), encoder or saved.settings["encoder"])
+    return kind(saved, pick_device(device), encoder or saved.model_name("encoder"))

@@ -13,6 +13,7 @@ from sparsesurg.study.exports import named_segments
 from sparsesurg.study.video import Video
 
 LOW_CONFIDENCE = 0.7  # a timeline's mean, below which somebody should look at it
+TABLES = ("durations.csv", "review.csv")
 DURATIONS = ["video", "phase", "seconds", "low", "high"]
 REVIEW = ["video", "unfamiliar", "confidence", "reason"]
 

@@ -89,7 +89,7 @@ class Experiment(Run):
 
     def forget(self, *tasks: str) -> None:
         """Drop these tasks' scores and predictions."""
-        self._note = None
+        self._finished = {}
         for task in tasks:
             self.scores.forget(task)
             self.budgets.forget(task)
@@ -136,7 +136,7 @@ class Experiment(Run):
         saved = read_model(Path(checkpoint or start_from).expanduser())
         if saved.notebook != self.notebook:
             raise InputError(f"{saved.source} is not the OUT of a finished {self.notebook} run.")
-        self.settings.fall_back_on({"encoder": saved.settings["encoder"]})
+        self.settings.fall_back_on({"encoder": saved.model_name("encoder")})
         self.settings.inherit(saved.settings, saved.automatic, saved.source)
         return saved
 
@@ -157,12 +157,15 @@ class Experiment(Run):
             notebook=self.notebook,
             settings=self.settings.used(),
             automatic=self.settings.automatic(),
+            working_folder=str(Path.cwd()),
             facts=self.model.facts | {"patients": patients},
         )
         save(self.out / "scores.csv", csv_text(self.scores.table()))
         save(self.out / "per_video.csv", csv_text(self.scores.per_video()))
         save(self.out / budgets.FILE, csv_text(self.budgets.table()))
-        losses = [(name, *row) for name, own in self.losses.items() for row in enumerate(own, 1)]
+        losses = [
+            (name, *row) for name, curve in self.losses.items() for row in enumerate(curve, 1)
+        ]
         table = pd.DataFrame(losses, columns=["network", "step", "loss"])
         save(self.out / "losses.csv", csv_text(table.round(5)))
         metrics: dict[str, dict[str, dict[str, float]]] = {}

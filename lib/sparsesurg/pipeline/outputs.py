@@ -13,14 +13,15 @@ from filelock import BaseFileLock, FileLock, Timeout
 from sparsesurg.errors import InputError
 from sparsesurg.files import save
 from sparsesurg.pipeline.scoreboard import headline, read_scores
-from sparsesurg.pipeline.staging import publish, stage
+from sparsesurg.pipeline.staging import FINISHED, STAGING, clear, commit, publish, stage
 from sparsesurg.pipeline.wording import TIMED
 
-RECORD = "run.json"
+RECORD, MODEL = "run.json", "model.safetensors"
+PENDING = ".run.json"  # the record of results that are not in OUT yet
 FORMAT = 1  # of that file
 LOCKED = "SPARSESURG_LOCKED"  # in which the runner tells its kernel which OUT it holds
 SCORES = ("scores.csv", "per_video.csv", "metrics.json", "headline.csv", "budgets.csv")
-RESULTS = (*SCORES, "losses.csv", "model.safetensors", "predictions")
+RESULTS = (*SCORES, "losses.csv", MODEL, "predictions")
 TIMELINES = (*RESULTS, "probabilities", "durations.csv", "review.csv")
 TYPED_INTO = ("cluster_names.yaml",)  # which DVC leaves when it removes the rest, run.json too
 OWNED = {  # what each notebook always leaves, even if it is empty
@@ -33,6 +34,7 @@ OWNED = {  # what each notebook always leaves, even if it is empty
     "benchmarks": ("scores.csv",),
     "gpu": ("scores.csv",),
     "predict": ("predictions",),
+    "experiments": ("scores.csv", "summary.csv"),
     "score": ("scores.csv", "per_video.csv"),
 }
 
@@ -48,14 +50,14 @@ def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
     if "study" in settings and out.is_relative_to(Path(settings["study"]).expanduser().resolve()):
         raise InputError(f"{out} is inside the study, where a run never writes. Choose another.")
     for name in ("checkpoint", "start_from"):
-        if settings.get(name) and Path(settings[name]).expanduser().resolve() == out:
+        if settings.get(name) and Path(settings[name]).expanduser().resolve() in (out, out / MODEL):
             raise InputError(f"The run would overwrite its {name}, {out}. Choose another out.")
-    owner = read_record(out).get("notebook")
-    if owner not in (None, notebook):
-        raise InputError(f"{out} holds a run of {owner}. Choose another folder for {notebook}.")
-    names = (*owned(notebook), f"{notebook}.py", f"{notebook}.ipynb")
+    has_run = is_run_of(notebook, out)
+    names = [*owned(notebook), f"{notebook}.py"]
+    if not _being_executed(out / f"{notebook}.ipynb"):
+        names.append(f"{notebook}.ipynb")
     taken = [out / name for name in names if (out / name).exists() and name not in TYPED_INTO]
-    if taken and owner is None:
+    if taken and not has_run:
         raise InputError(
             f"{taken[0]} is not from a run, and must not be replaced. Choose another out."
         )
@@ -64,6 +66,19 @@ def claim(notebook: str, settings: Mapping[str, Any]) -> Path:
     except OSError as error:
         raise InputError(f"{out} can't be created: {error.strerror}.") from error
     return out
+
+
+def is_run_of(notebook: str, out: Path) -> bool:
+    """Whether OUT holds a run of this notebook. One of another notebook is an error."""
+    owner = read_record(out).get("notebook")
+    if owner not in (None, notebook):
+        raise InputError(f"{out} holds a run of {owner}. Choose another folder for {notebook}.")
+    return owner == notebook
+
+
+def _being_executed(notebook: Path) -> bool:
+    """Whether it is the output of a plain `papermill` command that has not ended."""
+    return notebook.is_file() and b'"end_time": null' in notebook.read_bytes()
 
 
 def lock(out: Path) -> BaseFileLock:
@@ -76,6 +91,7 @@ def lock(out: Path) -> BaseFileLock:
             raise InputError(
                 f"Another run is writing to {out}. Wait for it, or choose another out."
             ) from error
+        recover(out)
     return held
 
 
@@ -83,20 +99,46 @@ def lock(out: Path) -> BaseFileLock:
 def writing(out: Path, command: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     """For a command that runs no notebook: a folder to write in, and a record to fill in."""
     record = {"format": FORMAT, "notebook": command, "status": "finished", "note": ""}
-    held, staging = lock(out), stage(out)
+    held = lock(out)
     try:
-        yield staging, record
-        if aside := publish(out, owned(command)):
-            record["note"] = f"{record['note']} {moved_aside(aside)}".strip()
-        save(out / RECORD, json.dumps(record, indent=2) + "\n")
+        yield stage(out), record
+        conclude(out, record)
+        record |= read_record(out)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        shutil.rmtree(out / STAGING, ignore_errors=True)
         held.release(force=True)
 
 
-def moved_aside(folder: Path) -> str:
-    """A sentence that says where a person's files went."""
-    return f"Files that these results would have replaced are in {folder}."
+def conclude(out: Path, record: dict[str, Any]) -> None:
+    """Put the staged results and their record in place of the earlier ones."""
+    save(out / STAGING / PENDING, json.dumps(record | {"replaces": finished_record(out)}))
+    commit(out, owned(record["notebook"]))
+    try:
+        recover(out)
+    except KeyboardInterrupt:
+        recover(out)
+        raise
+
+
+def recover(out: Path) -> None:
+    """Move complete results into OUT, even if an earlier attempt was cut short."""
+    if not (out / FINISHED).is_dir():
+        return
+    record = json.loads((out / FINISHED / PENDING).read_text("utf-8"))
+    replaced = record.pop("replaces")
+    write_record(out, record | {"status": "unfinished", "note": ""})
+    if aside := publish(out):
+        moved = f"Files that these results would have replaced are in {aside}."
+        record["note"] = f"{record['note']} {moved}".strip()
+        if replaced and (aside / MODEL).is_file():  # format 1 can't be read without its record
+            write_record(aside, replaced)
+    write_record(out, record)
+    clear(out)
+
+
+def write_record(out: Path, record: Mapping[str, Any]) -> None:
+    """Replace run.json."""
+    save(out / RECORD, json.dumps(record, indent=2) + "\n")
 
 
 def read_record(out: Path) -> dict[str, Any]:
@@ -127,15 +169,15 @@ def summary(out: Path) -> str:
     lines += record.get("remarks", [])
     if (out / "metrics.json").is_file():
         rows = headline(read_scores(out))
-        for (task, metric, timing), own in rows.groupby(["task", "metric", "timing"], sort=False):
+        for (task, metric, timing), group in rows.groupby(["task", "metric", "timing"], sort=False):
             name = f"{task} {metric} ({timing})" if task in TIMED and timing else f"{task} {metric}"
-            scores = "   ".join(f"{row.method} {row.value:.3f}" for row in own.itertuples())
+            scores = "   ".join(f"{row.method} {row.value:.3f}" for row in group.itertuples())
             lines.append(f"  {name:<33}{scores}")
     return "\n".join(lines)
 
 
 def whereabouts(out: Path) -> str:
     """A sentence that says where a run's results are."""
-    filled = (p for p in sorted(out.iterdir()) if p.is_file() or any(p.iterdir()))
-    names = [p.name + "/" * p.is_dir() for p in filled if not p.name.startswith(".")]
+    filled = (path for path in sorted(out.glob("[!.]*")) if path.is_file() or any(path.glob("*")))
+    names = [f"{path.name}/" if path.is_dir() else path.name for path in filled]
     return f"The results are in {out}: {', '.join(names)}."

@@ -87,7 +87,7 @@ class Predictions:
         return cv2.imdecode(stored, cv2.IMREAD_UNCHANGED)
 
     def coco(
-        self, task: str, method: str, video: Video, found: Mapping[int, tuple[Tensor, Tensor]]
+        self, task: str, method: str, video: Video, detections: Mapping[int, tuple[Tensor, Tensor]]
     ) -> None:
         """Each frame's (n, 4) corners and (n, C) scores as COCO results, one per box and class.
 
@@ -100,7 +100,7 @@ class Predictions:
                 "bbox": [round(edge, 1) for edge in (left, top, right - left, bottom - top)],
                 "score": round(score, 5),
             }
-            for frame, (boxes, probs) in found.items()
+            for frame, (boxes, probs) in detections.items()
             for (left, top, right, bottom), scores in zip(boxes.tolist(), probs, strict=True)
             for category, score in enumerate(scores.tolist(), start=1)
         ]

@@ -1,6 +1,5 @@
 """One execution of a notebook: its checked settings, its study, and its record."""
 
-import json
 import os
 import platform
 import resource
@@ -15,19 +14,10 @@ from typing import Any
 from sparsesurg import defaults
 from sparsesurg.errors import InputError
 from sparsesurg.features.out_of_body import notice
-from sparsesurg.files import save
-from sparsesurg.pipeline.outputs import (
-    FORMAT,
-    RECORD,
-    claim,
-    finished_record,
-    lock,
-    moved_aside,
-    owned,
-)
+from sparsesurg.pipeline.outputs import FORMAT, claim, conclude, finished_record, lock, write_record
 from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import GIVEN, Settings
-from sparsesurg.pipeline.staging import publish, stage
+from sparsesurg.pipeline.staging import stage
 from sparsesurg.study.check import checked_study
 from sparsesurg.study.remarks import remarks
 from sparsesurg.study.sampling import timeline_rate
@@ -50,12 +40,13 @@ class Run:
         self.name = study_name(self.study)
         if self.study.root == Path(defaults.STUDY).resolve() and GIVEN not in os.environ:
             self._size_for_the_phantom()
-        synthetic = self.study.procedure.startswith("synthetic")
-        self.data = f"the {'synthetic ' * synthetic}study '{self.name}'"
+        kind = "synthetic study" if self.study.procedure.startswith("synthetic") else "study"
+        self.data = f"the {kind} '{self.name}'"
         self.device: Any = "cpu"
         self.destination = claim(notebook, self.settings.used())  # OUT
         self._lock = lock(self.destination)
-        self._note: str | None = None  # with which it finished
+        self._published: dict[str, Any] = {}  # its record, as it stands in OUT
+        self._finished: dict[str, Any] = {}  # the record to republish, until it is out of date
         self._staging: Path | None = stage(self.destination)
 
     @property
@@ -63,7 +54,12 @@ class Run:
         """Where to write. It reaches OUT when the run is recorded, which may happen again."""
         if self._staging is None:
             self._lock = lock(self.destination)
-            self._staging = stage(self.destination, resume=True)
+            if self._published and finished_record(self.destination) != self._published:
+                self._lock.release(force=True)
+                raise InputError(
+                    f"Another run has since written to {self.destination}. Run all the cells again."
+                )
+            self._staging = stage(self.destination, resume=bool(self._published))
         return self._staging
 
     @property
@@ -86,30 +82,32 @@ class Run:
 
     def record(self, status: str, note: str = "") -> None:
         """End the run as `finished`, `skipped` or `waiting`. Only the first replaces results."""
-        staging, earlier = self.out, finished_record(self.destination)
-        self._note = note if status == "finished" else None
         if (withheld := notice(self.study)) and withheld not in self.remarks:
             self.remarks.append(withheld)
             print(withheld)
+        self._end(self._record(status, note))
+
+    def republish(self) -> None:
+        """Bring what was written since into OUT, if this run has already finished."""
+        if self._finished:
+            self._end(self._finished)
+
+    def _end(self, record: dict[str, Any]) -> None:
+        staging, earlier = self.out, finished_record(self.destination)
+        self._finished = record if record["status"] == "finished" else {}
         try:
-            if status == "finished" or not earlier:
-                self._write_record("unfinished", "")
-                if aside := publish(self.destination, owned(self.notebook)):
-                    note = f"{note} {moved_aside(aside)}".strip()
-                self._write_record(status, note)
-            elif status == "waiting":
-                self._write_record(status, note, earlier=earlier)
+            if self._finished or not earlier:
+                conclude(self.destination, record)
+                self._published = finished_record(self.destination)
+            elif record["status"] == "waiting":
+                write_record(self.destination, record | {"earlier": earlier})
             else:
-                raise InputError(f"{note} {self.destination} keeps its finished run, unchanged.")
+                kept = f"{self.destination} keeps its finished run, unchanged."
+                raise InputError(f"{record['note']} {kept}")
         finally:
             shutil.rmtree(staging, ignore_errors=True)
             self._staging = None
             self._lock.release(force=True)
-
-    def republish(self) -> None:
-        """Bring what was written since into OUT, if this run has already finished."""
-        if self._note is not None:
-            self.record("finished", self._note)
 
     def _size_for_the_phantom(self) -> None:
         """In JupyterLab, as in `make`."""
@@ -120,8 +118,8 @@ class Run:
         if special := [f"{k}={v}" for k, v in taken.items() if v != general.get(k)]:
             print(f"For the phantom, params.yaml replaces these defaults: {', '.join(special)}.")
 
-    def _write_record(self, status: str, note: str, **more: Any) -> None:
-        record = {
+    def _record(self, status: str, note: str) -> dict[str, Any]:
+        return {
             "format": FORMAT,
             "notebook": self.notebook,
             "status": status,
@@ -135,7 +133,6 @@ class Run:
             "steps": self.steps,
             "peak_memory_mb": round(_peak_bytes() / 2**20),
         }
-        save(self.destination / RECORD, json.dumps(record | more, indent=2) + "\n")
 
 
 def _peak_bytes() -> int:

@@ -15,10 +15,9 @@ from sparsesurg.errors import InputError
 from sparsesurg.files import atomic
 from sparsesurg.methods.base import Method
 from sparsesurg.migrations.checkpoints import upgrade
-from sparsesurg.pipeline.outputs import finished_record
+from sparsesurg.pipeline.outputs import MODEL, finished_record
 
 FORMAT = 2
-FILE = "model.safetensors"
 N = TypeVar("N", bound=nn.Module)
 M = TypeVar("M", bound=Method)
 
@@ -34,9 +33,18 @@ class SavedModel:
     automatic: dict[str, Any]  # some of those, as they were asked for
     facts: dict[str, Any]  # of the study, such as its classes
     methods: dict[str, dict[str, Any]]  # the class and configuration of each of our methods
+    working_folder: str = ""  # where the relative paths among its settings start
 
     def __contains__(self, name: str) -> bool:
         return any(key.startswith(f"{name}/") for key in self.tensors)
+
+    def model_name(self, setting: str) -> str:
+        """A pretrained model's hub name, or its local path as seen from any working folder."""
+        name = self.settings[setting]
+        if not name or name == self.facts.get(setting):
+            return name
+        starts = (Path(self.working_folder), *self.source.absolute().parents)
+        return next((str(start / name) for start in starts if (start / name).exists()), name)
 
     def holds_a(self, name: str, kind: type) -> bool:
         """Whether a method was saved under this name from this class."""
@@ -66,10 +74,10 @@ class SavedModel:
 
 
 def read_model(out: Path) -> SavedModel:
-    """The model in a run's OUT, of this release or an earlier one."""
-    record, path = finished_record(out), out / FILE
+    """The model in a run's OUT, or the model file itself, of this release or an earlier one."""
+    out, path = (out.parent, out) if out.is_file() else (out, out / MODEL)
     if not path.is_file():
-        raise InputError(f"{out} is not the OUT of a finished run: it has no {FILE}.")
+        raise InputError(f"{out} is not the OUT of a finished run: it has no {MODEL}.")
     try:
         with safe_open(path, "pt") as file:
             about = json.loads(file.metadata()["sparsesurg"])
@@ -79,6 +87,7 @@ def read_model(out: Path) -> SavedModel:
     stored_format = about.pop("format")
     if stored_format > FORMAT:
         raise InputError(f"{path} is from a newer sparsesurg. Upgrade to read it.")
+    record = finished_record(out) if stored_format == 1 else {}
     if not tensors or (stored_format == 1 and not record):
         raise InputError(f"{out} is not the OUT of a finished run.")
     if stored_format == 1:
@@ -87,7 +96,7 @@ def read_model(out: Path) -> SavedModel:
 
 
 def write_model(out: Path, networks: Mapping[str, nn.Module], **about: Any) -> None:
-    """`about` has the notebook, settings, automatic and facts of a `SavedModel`."""
+    """`about` has the fields of a `SavedModel` but for its source, tensors and methods."""
     tensors = {
         f"{name}/{key}": tensor.detach().cpu().contiguous().clone()
         for name, network in networks.items()
@@ -99,5 +108,5 @@ def write_model(out: Path, networks: Mapping[str, nn.Module], **about: Any) -> N
         if isinstance(method, Method)
     }
     described = json.dumps({"format": FORMAT, "methods": methods, **about})
-    with atomic(out / FILE) as partial:
+    with atomic(out / MODEL) as partial:
         save_file(tensors, partial, {"sparsesurg": described})
