@@ -1,5 +1,6 @@
 """What the four notebooks' models share: a recording in, a result out."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,16 @@ class Model:
     @cached_property
     def network(self) -> Encoder:
         """The frozen encoder, loaded when it is first needed."""
-        self._expect(model_key(self.encoder))
+        self._expect(model_key(self.encoder), self.encoder)
         return Encoder(self.encoder, self.saved.settings["image_size"]).to(self.device).eval()
 
     def predict(self, video: str | Path, fps: float | None = None, live: bool = False) -> Result:
         """Read a file, or a folder of parts or of images whose source had `fps` frames a second."""
+        if fps is not None and not 0 < fps < math.inf:
+            raise InputError(f"fps={fps}: a rate is a number above 0.")
         study, size = lone_study(video, fps), self.saved.settings["image_size"]
         features = Features(study, self.encoder, size, self.device)
-        self._expect(features.identity)
+        self._expect(features.identity, video)
         if not study.videos[0].precomputed:
             features.network = self.network
         with torch.no_grad():
@@ -54,9 +57,10 @@ class Model:
     def _not_live(self) -> InputError:
         return InputError(f"This {self.saved.notebook} model can't run live. Train timestamps.")
 
-    def _expect(self, encoder: str) -> None:
-        if encoder != self.saved.facts["encoder"]:
-            raise InputError(
-                f"{self.saved.source} was trained on {self.saved.facts['encoder']}, not {encoder}. "
-                "If its local encoder has moved, give `encoder`."
-            )
+    def _expect(self, identity: str, item: str | Path) -> None:
+        if identity == (trained_on := self.saved.facts["encoder"]):
+            return
+        if not trained_on.startswith("precomputed"):
+            encoder = self.saved.settings["encoder"]
+            trained_on = f"those of {encoder}. If that encoder has moved, give `encoder`"
+        raise InputError(f"{item}: {self.saved.source} needs other features: {trained_on}.")

@@ -9,7 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from sparsesurg.errors import InputError
-from sparsesurg.pipeline.cases import Case, write_cases
+from sparsesurg.pipeline.cases import Case
 from sparsesurg.pipeline.predictions import (
     Predictions,
     frame_table,
@@ -108,11 +108,3 @@ class Result:
         if required:
             raise InputError("This model has no countdowns. Train timestamps or surgmint.")
         return {}
-
-
-def save_results(out: Path, results: Sequence[Result]) -> None:
-    """Each result's files, and the durations and review of them all."""
-    for result in results:
-        result.save(out)
-    if cases := [result.case for result in results if result.timelines]:
-        write_cases(out, cases)

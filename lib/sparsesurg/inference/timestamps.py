@@ -37,11 +37,9 @@ class TimestampsModel(Model):
         frames, names = video.sample(self.saved.settings["sample_rate"]), self.saved.facts["phases"]
         method, recording = self._live_method(), live_recording(video, frames, features)
         probs, countdowns = method.predict_live(recording, self.saved.facts["horizon"])
-        timeline, unfamiliar = (
-            Timeline(probs, names, countdowns=countdowns),
-            method.predict(recording),
-        )
-        return Result(video, frames, {"phase": timeline}, unfamiliar=bool(unfamiliar.unfamiliar))
+        timeline = Timeline(probs, names, countdowns=countdowns)
+        unfamiliar = bool(method.predict(recording).unfamiliar)
+        return Result(video, frames, {"phase": timeline}, unfamiliar=unfamiliar)
 
     def stream(self) -> Stream:
         method, facts = self._live_method(), self.saved.facts
