@@ -19,13 +19,14 @@ import yaml
 from sparsesurg import defaults
 from sparsesurg.commands.runner import assignments
 from sparsesurg.errors import InputError
+from sparsesurg.pipeline.settings import ALWAYS_FIXED
 
 Task = Callable[[], object]
 SLURM = {"timeout_min": 240, "cpus_per_task": 4, "mem_gb": 16, "gpus_per_node": 1}
 FRAMES = {
     "encoder": defaults.ENCODER,
     "image_size": defaults.IMAGE_SIZE,
-    "sample_rate": defaults.SAMPLE_RATE,
+    "sample_rate": "auto",
     "device": "auto",
     "features": "",
 }
@@ -77,7 +78,7 @@ class Cluster:
     def encode(self, runs: Sequence[Mapping[str, Any]]) -> None:
         """Fill the cache that these runs will read, with the videos dealt out among the jobs."""
         if self.executor:
-            needs = {(run["study"], *(run.get(k, v) for k, v in FRAMES.items())) for run in runs}
+            needs = {_needs(run) for run in runs}
             shards = range(self.jobs)
             self.do(
                 [
@@ -102,9 +103,9 @@ class Cluster:
         try:
             pool = submitit.AutoExecutor(self.logs, self.executor, slurm_max_num_timeout=20)
             if self.executor == "slurm":
-                own = {k if k in SLURM else f"slurm_{k}": v for k, v in self.slurm.items()}
+                given = {k if k in SLURM else f"slurm_{k}": v for k, v in self.slurm.items()}
                 pool.update_parameters(
-                    name="sparsesurg", slurm_array_parallelism=self.jobs, **SLURM | own
+                    name="sparsesurg", slurm_array_parallelism=self.jobs, **SLURM | given
                 )
                 return pool.submit_array([Job([task], shared) for task in tasks])
         except (RuntimeError, NameError, ValueError) as error:  # no Slurm, or it refuses a setting
@@ -136,9 +137,9 @@ class Cluster:
         """submitit asks sacct, which a Slurm without accounting lacks, so this asks squeue."""
         if self.executor != "slurm":
             return not job.done()
-        asked = subprocess.run(["squeue", "-h", "-j", job.job_id], capture_output=True, text=True)
-        return bool(asked.stdout.strip()) or (
-            asked.returncode > 0 and "Invalid job" not in asked.stderr
+        queue = subprocess.run(["squeue", "-h", "-j", job.job_id], capture_output=True, text=True)
+        return bool(queue.stdout.strip()) or (
+            queue.returncode > 0 and "Invalid job" not in queue.stderr
         )
 
 
@@ -160,14 +161,30 @@ def _gpus() -> list[str]:
     return visible.split(",")[:count] if visible else [str(n) for n in range(count)]
 
 
+def _needs(run: Mapping[str, Any]) -> tuple:
+    """A run's study and FRAMES. An earlier model supplies those that are not given."""
+    from sparsesurg.pipeline.saved import read_model
+
+    values = FRAMES | {**run}
+    if earlier := run.get("checkpoint") or run.get("start_from"):
+        saved = read_model(Path(earlier).expanduser())
+        values |= {name: saved.settings.get(name, values[name]) for name in ALWAYS_FIXED}
+        values["encoder"] = run.get("encoder") or saved.model_name("encoder")
+    return run["study"], *(values[name] for name in FRAMES)
+
+
 def _encode(
-    share: slice, folder: str, encoder: str, size: int, rate: float, device: str, exported: str
+    share: slice, folder: str, encoder: str, size: int, rate: Any, device: str, exported: str
 ) -> None:
     from sparsesurg.pipeline.features import Features
     from sparsesurg.speed.device import pick_device
     from sparsesurg.study.check import checked_study
-    from sparsesurg.study.sampling import working_frames
+    from sparsesurg.study.sampling import timeline_rate, working_frames
 
     study, _ = checked_study(folder)
     store = Features(study, encoder, size, pick_device(device), exported)
-    store.prepare({v: working_frames(study, v, rate) for v in study.videos[share]}, *store.kinds)
+    rates = {timeline_rate(study), defaults.SAMPLE_RATE} if rate == "auto" else {rate}
+    for each in rates:
+        store.prepare(
+            {v: working_frames(study, v, each) for v in study.videos[share]}, *store.kinds
+        )

@@ -15,7 +15,8 @@ def main(options: Namespace) -> None:
     given = assignments("--set", options.set) | {"study": options.study, "out": options.out}
     settings = resolve(notebook, options.profile, options.params, given)
     cluster = Cluster.chosen(options, claim(notebook, settings))
-    cluster.encode([settings] * (notebook not in ("report", "benchmarks", "gpu")))
+    if notebook not in ("report", "benchmarks", "gpu"):
+        cluster.encode([settings])
     cluster.do([partial(execute, notebook, options.profile, options.params, given)])
     out = Path(options.out).expanduser()
     print(summary(out), whereabouts(out), sep="\n")

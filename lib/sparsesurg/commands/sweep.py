@@ -1,5 +1,6 @@
 """Ablations and seeds: many runs of the same notebooks, gathered into one table."""
 
+import os
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ from sparsesurg.commands.runner import execute, resolve
 from sparsesurg.errors import InputError
 from sparsesurg.features.cache import content_key, digest
 from sparsesurg.files import csv_text, save
+from sparsesurg.pipeline.outputs import MODEL, is_run_of, read_record, writing
 from sparsesurg.pipeline.scoreboard import headline, read_scores
 from sparsesurg.pipeline.settings import locate
 from sparsesurg.study.tables import read_text
@@ -22,7 +24,7 @@ def sweep(
 ) -> pd.DataFrame:
     """Run a plan's `notebook: {ablation: settings}` for each seed, and sum up the headline scores.
 
-    A run is repeated only if its settings, its notebook, `lib` or the study have changed.
+    A run is repeated only if its settings, notebook or inputs, or `lib`, have changed.
     """
     try:
         runs = [
@@ -37,26 +39,46 @@ def sweep(
     if not runs:
         raise InputError("There is nothing to run: give an ablation, and at least one seed.")
     checked = [resolve(notebook, profile, None, given) for notebook, _, _, given in runs]
+    is_run_of("experiments", out)
     code = sorted(Path(__file__).parents[1].rglob("*.py"))
-    inputs = content_key([*code, *sorted(path for path in study.rglob("*") if path.is_file())])
+    files = sorted(
+        Path(d, name) for d, _, names in os.walk(study, followlinks=True) for name in names
+    )
+    files = [path for path in files if path.is_file()]
+    inputs = content_key([*code, *files]), [path.relative_to(study) for path in files]
     waiting, folders = [], []
     for (notebook, name, seed, given), settings in zip(runs, checked, strict=True):
         folders.append(folder := out / notebook / name / f"seed{seed}")
-        stamp = digest(settings, inputs, content_key([locate("notebooks", notebook, ".py")]))
+        sources = [locate("notebooks", notebook, ".py"), *_earlier_models(settings)]
+        stamp = digest(settings, inputs, content_key(sources))
         if not (folder / "done").is_file() or (folder / "done").read_text() != stamp:
             waiting.append((settings, partial(_run, notebook, profile, given, folder, stamp)))
     cluster = cluster or Cluster()
     cluster.encode([settings for settings, _ in waiting])
     cluster.do([task for _, task in waiting])
+    for folder in folders:
+        if (record := read_record(folder)) and record["status"] != "finished":
+            print(f"{folder}: {record['status']}. {record['note']}")
     tables = [
         read_scores(folder).assign(notebook=notebook, ablation=name)
         for folder, (notebook, name, *_) in zip(folders, runs, strict=True)
     ]
+    with writing(out, "experiments") as (staging, _):
+        return _write_tables(staging, tables)
+
+
+def _earlier_models(settings: dict) -> list[Path]:
+    given = [Path(settings.get(name) or "") for name in ("checkpoint", "start_from")]
+    paths = [path.expanduser() for path in given if path.name]
+    return [file for path in paths for file in (path, path / MODEL) if file.is_file()]
+
+
+def _write_tables(out: Path, tables: list[pd.DataFrame]) -> pd.DataFrame:
     scores = pd.concat(tables)
     save(out / "scores.csv", csv_text(scores))
-    for notebook, own in scores[scores["class"] == ""].groupby("notebook"):
+    for notebook, overall in scores[scores["class"] == ""].groupby("notebook"):
         rows = ["task", "variant", "ablation", "method"]
-        wide = own.astype({"value": float}).pivot_table("value", rows, "metric", sort=False)
+        wide = overall.astype({"value": float}).pivot_table("value", rows, "metric", sort=False)
         save(out / f"{notebook}.csv", csv_text(wide.round(3).reset_index()))
     names = ["notebook", "ablation", "task", "metric", "method"]
     values = (
