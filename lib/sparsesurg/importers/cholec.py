@@ -69,11 +69,11 @@ def cholec80(source: Path) -> Draft:
     for path in find(source, "video[0-9][0-9]-tool.txt"):
         if (name := path.name[:7]) in draft.videos:
             table = read_table(path, ("frame", *map(key, TOOLS)))
-            marks = np.array([table.column(key(tool), truth) for tool in TOOLS], int).T
+            presence = np.array([table.column(key(tool), truth) for tool in TOOLS], int).T
             draft.add_labels(
                 "tools",
                 name,
-                dict(zip(table.column("frame", count), marks, strict=True)),
+                dict(zip(table.column("frame", count), presence, strict=True)),
                 FPS,
                 TOOLS,
             )
@@ -111,10 +111,10 @@ def add_triplets(
     phases = {FPS * s: PHASES[row[14]] for s in seconds for row in triplets[s] if row[14] >= 0}
     draft.add_labels("phases", name, phases, FPS)
     seen = {s: {tools[row[1]] for row in triplets[s] if row[1] >= 0} for s in seconds}
-    marks = {
+    presence = {
         FPS * s: [int(t in seen[s]) if t in tools.values() else "" for t in TOOLS] for s in seconds
     }
-    draft.add_labels("tools", name, marks, FPS, TOOLS)
+    draft.add_labels("tools", name, presence, FPS, TOOLS)
 
     with opened_image(images[seconds[0]]) as image:
         width, height = size or image.size
@@ -176,8 +176,8 @@ def add_masks(
 ) -> None:
     """One CholecSeg8k clip. Its masks also say whether its two tools are present."""
     draft.add_video(name, pictures, **patient(int(name[5:7]), split), whole=False)
-    ids, marks = {name: i for i, name in enumerate(WATERSHED)}, {}
+    ids, presence = {name: i for i, name in enumerate(WATERSHED)}, {}
     for frame, mask in masks.items():
         draft.files[f"masks/{name}/{frame}.png"] = png(mask)
-        marks[frame] = [int((mask == ids[tool]).any()) if tool in ids else "" for tool in TOOLS]
-    draft.add_labels("tools", name, marks, 1, TOOLS)
+        presence[frame] = [int((mask == ids[tool]).any()) if tool in ids else "" for tool in TOOLS]
+    draft.add_labels("tools", name, presence, 1, TOOLS)

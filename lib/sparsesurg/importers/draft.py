@@ -119,12 +119,12 @@ class Draft:
                 theirs |= drawn_ids
             spelt = set(map(key, theirs.values()))
             if isinstance(ours, list):
-                additions[name] = [one for one in ours if key(one) not in spelt]
+                additions[name] = [label for label in ours if key(label) not in spelt]
                 clash = additions[name] and max(theirs, default=-1) >= 0
             else:
-                additions[name] = {i: one for i, one in ours.items() if i not in theirs}
-                clash = any(key(theirs.get(i, one)) != key(one) for i, one in ours.items())
-                clash = clash or any(key(one) in spelt for one in additions[name].values())
+                additions[name] = {i: label for i, label in ours.items() if i not in theirs}
+                clash = any(key(theirs.get(i, label)) != key(label) for i, label in ours.items())
+                clash = clash or any(key(label) in spelt for label in additions[name].values())
             if clash:
                 raise InputError(f"'{name}' in {path} clashes with this data set's.")
         return {name: new for name, new in additions.items() if new}
@@ -152,9 +152,9 @@ class Draft:
 
 def find(source: Path, pattern: str) -> list[Path]:
     """The files or folders with such a name, at any depth, without a file manager's copies."""
-    found = [path for path in source.rglob(pattern) if "__MACOSX" not in path.parts]
-    spare = copies(found)
-    return sorted(path for path in found if not path.name.startswith(".") and path not in spare)
+    paths = [path for path in source.rglob(pattern) if "__MACOSX" not in path.parts]
+    spare = copies(paths)
+    return sorted(path for path in paths if not path.name.startswith(".") and path not in spare)
 
 
 def video_files(source: Path) -> dict[str, Path]:

@@ -56,7 +56,7 @@ def _label(names: list[str], cell: str) -> str:
 
 def _add_masks(draft: Draft, path: Path, pattern: str, rows: dict[str, dict]) -> None:
     """The images show one eye of the stereo video, so they are a video of their own."""
-    file, found = json.loads(read_text(path)), {p.name: p for p in find(path.parents[1], "*.*g")}
+    file, paths = json.loads(read_text(path)), {p.name: p for p in find(path.parents[1], "*.*g")}
     tools = {
         category["id"]: category["name"].strip().capitalize() for category in file["categories"]
     }
@@ -73,15 +73,15 @@ def _add_masks(draft: Draft, path: Path, pattern: str, rows: dict[str, dict]) ->
     verbs: set[str] = set()
     for video, images in videos.items():
         name, coco = f"{video}_seg", Coco(classes[1:])
-        pictures = {n: found[Path(image["file_name"]).name] for n, image in images.items()}
+        pictures = {n: paths[Path(image["file_name"]).name] for n, image in images.items()}
         draft.add_video(name, pictures, **draft.videos[video] | {"video": name, "whole": False})
         draft.files |= {f"{f}/{name}.csv": draft.files[f"{f}/{video}.csv"] for f in NAMES}
         for frame, image in images.items():
             size = image["height"], image["width"]
             ids = np.zeros(size, np.uint8)
             coco.add_image(f"{frame}.jpg", size)
-            for one in drawn[image["id"]]:
-                mask, tool = from_coco(one["segmentation"], *size), tools[one["category_id"]]
+            for shape in drawn[image["id"]]:
+                mask, tool = from_coco(shape["segmentation"], *size), tools[shape["category_id"]]
                 hand = f"verb{key(tool).removesuffix('needleholder')}"
                 doing = [verb.capitalize()] if (verb := rows[video][frame].get(hand)) else None
                 coco.add_mask(tool, mask, actions=doing if "holder" in tool else [])

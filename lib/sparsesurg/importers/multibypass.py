@@ -35,12 +35,12 @@ def multibypass140(source: Path) -> Draft:
         draft.add_video(name, files[name], split=splits.get(name, "train"), centre=centre)
         file = json.loads(read_text(path))
         for folder, met in names.items():
-            real = [one for one in file[folder] if one["label_name"] not in EVENTS]
-            met |= {one["label_id"]: one["label_name"] for one in real}
-            rows = {t: one["label_name"] for one in real for t in range(*_seconds(one))}
+            real = [segment for segment in file[folder] if segment["label_name"] not in EVENTS]
+            met |= {segment["label_id"]: segment["label_name"] for segment in real}
+            rows = {t: segment["label_name"] for segment in real for t in range(*_seconds(segment))}
             draft.add_labels(folder, name, rows, clock="time")
-        if outside := [one for one in file["phases"] if one["label_name"] == EVENTS[0]]:
-            lines = (f"{one['start'] / 1000},{one['end'] / 1000}\n" for one in outside)
+        if outside := [segment for segment in file["phases"] if segment["label_name"] == EVENTS[0]]:
+            lines = (f"{segment['start'] / 1000},{segment['end'] / 1000}\n" for segment in outside)
             draft.files[f"out_of_body/{name}.csv"] = f"start,end\n{''.join(lines)}".encode()
     draft.settings |= {folder: [met[i] for i in sorted(met)] for folder, met in names.items()}
     return draft

@@ -47,8 +47,8 @@ def pitvis(source: Path) -> Draft:
                 "steps", name, {t: s for t, s in rows.items() if s != OUTSIDE}, clock="time"
             )
             held = zip(seconds, *(table.column(hand, tool) for hand in hands), strict=True)
-            marks = {t: [int(i in pair) for i in tools] for t, *pair in held}
-            draft.add_labels("tools", name, marks, columns=names["tools"], clock="time")
+            presence = {t: [int(i in pair) for i in tools] for t, *pair in held}
+            draft.add_labels("tools", name, presence, columns=names["tools"], clock="time")
     return draft
 
 

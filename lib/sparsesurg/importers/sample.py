@@ -115,10 +115,10 @@ def sample(operations: Path, presence: Path, masks: Path, excerpts: Path) -> Dra
         frames = table.column("frame", lambda cell: frame_number(Path(cell)))
         phases = [cholec.PHASES[i] for i in table.column("phase", count)]
         draft.add_labels("phases", name, dict(zip(frames, phases, strict=True)), 100)
-        marks = {
+        in_view = {
             n: seen[number][n // 25].astype(int) for n in images if n // 25 < len(seen[number])
         }
-        draft.add_labels("tools", name, marks, 100, cholec.TOOLS)
+        draft.add_labels("tools", name, in_view, 100, cholec.TOOLS)
 
     clips: dict[str, dict[int, Path]] = {}
     for path in (p for number in CLIPPED for p in find(masks, f"ds/ann/video{number:02}_*.json")):
@@ -154,9 +154,9 @@ def _mask(path: Path) -> np.ndarray:
     """Class ids at half size. Each object is a PNG's alpha, compressed and in base64."""
     file, classes = json.loads(read_text(path)), list(cholec.WATERSHED)
     mask = Image.new("L", (file["size"]["width"], file["size"]["height"]), IGNORE)
-    for one in file["objects"]:
-        shape = Image.open(io.BytesIO(zlib.decompress(base64.b64decode(one["bitmap"]["data"]))))
-        name = known(classes, RENAMED.get(one["classTitle"], one["classTitle"]))
+    for outline in file["objects"]:
+        shape = Image.open(io.BytesIO(zlib.decompress(base64.b64decode(outline["bitmap"]["data"]))))
+        name = known(classes, RENAMED.get(outline["classTitle"], outline["classTitle"]))
         alpha = shape.convert("RGBA").getchannel("A").point(lambda value: 255 * (value > 0))
-        mask.paste(classes.index(name), tuple(one["bitmap"]["origin"]), alpha)
+        mask.paste(classes.index(name), tuple(outline["bitmap"]["origin"]), alpha)
     return np.array(mask.resize((mask.width // 2, mask.height // 2), Image.Resampling.NEAREST))

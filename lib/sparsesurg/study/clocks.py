@@ -32,8 +32,8 @@ def unit_of(table: Table, column: str) -> str:
     if "frame" in name:
         return "frames"
     lead = r"((time|stamp|code|start|begin|from|end|stop|to|until|duration|length|in)*|.*\W)"
-    found = (unit for unit, form in UNITS.items() if re.fullmatch(rf"{lead}({form})[)\]]?", name))
-    return "seconds" if re.search(r"m:ss", name) else next(found, "")
+    units = (unit for unit, form in UNITS.items() if re.fullmatch(rf"{lead}({form})[)\]]?", name))
+    return "seconds" if re.search(r"m:ss", name) else next(units, "")
 
 
 def video_end(video: Video) -> float:

@@ -34,10 +34,10 @@ class Coco:
         """Add one thing to the last image, unless it is empty."""
         self._add(name, to_coco(mask), attributes)
 
-    def add_outlines(self, name: str, size: Sequence[int], found: Mapping[str, Any]) -> None:
+    def add_outlines(self, name: str, size: Sequence[int], by_class: Mapping[str, Any]) -> None:
         """An image with one annotation for each class that `outlines` found."""
         self.add_image(name, size)
-        for label, runs in found.items():
+        for label, runs in by_class.items():
             self._add(label, runs, {})
 
     def _add(self, name: str, runs: Any, attributes: dict[str, Any]) -> None:

@@ -59,7 +59,7 @@ def name_list(path: Path, name: str, settings: Mapping[str, Any]) -> tuple[str, 
     names = settings.get(name) or []
     if isinstance(names, str):
         return (names,)
-    if not isinstance(names, list) or not all(isinstance(one, str) for one in names):
+    if not isinstance(names, list) or not all(isinstance(entry, str) for entry in names):
         raise InputError(f"{path}: '{name}' should be a name, or a list of names.")
     return tuple(names)
 

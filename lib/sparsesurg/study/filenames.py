@@ -21,12 +21,12 @@ CONTENT = re.compile(r"[ _.-]+(phase|step|tool|timestamp|label|annotation|mask|p
 
 def copies(paths: Sequence[Path]) -> dict[Path, Path]:
     """The files that are named as a file manager's copies of others among them, and those."""
-    found, every = {}, set(paths)
+    originals, every = {}, set(paths)
     for path in paths:
         for stem in {COPY.sub("", path.stem), FINDER_COPY.sub("", path.stem)} - {path.stem, ""}:
             if path.with_stem(stem) in every:
-                found[path] = path.with_stem(stem)
-    return found
+                originals[path] = path.with_stem(stem)
+    return originals
 
 
 def distinct(paths: Sequence[Path]) -> list[Path]:
@@ -56,18 +56,18 @@ def frame_numbers(paths: Sequence[PurePath]) -> list[int]:
     if len(set(unmarked)) > 1 or not all(re.search(r"\(\d+\)$", stem) for stem in stems[:2]):
         stems = unmarked  # unless Windows numbered them all, as "op (1)", "op (2)", …
     numbers = [[int(digits) for digits in re.findall(r"\d+", stem)] for stem in stems]
-    for path, found in zip(paths, numbers, strict=True):
-        if not found or max(found[-1:]) >= 10**18:
+    for path, in_name in zip(paths, numbers, strict=True):
+        if not in_name or max(in_name[-1:]) >= 10**18:
             raise InputError(
                 f"{path} has no frame number in its name. Name it like 250{path.suffix}."
             )
     for place in range(1, min(map(len, numbers), default=0) + 1):
-        if len({found[-place] for found in numbers}) > 1:
-            frames = [found[-place] for found in numbers]
+        if len({in_name[-place] for in_name in numbers}) > 1:
+            frames = [in_name[-place] for in_name in numbers]
             if place == 1 or len(set(frames)) == len(frames):
                 return frames
             break
-    return [found[-1] for found in numbers]
+    return [in_name[-1] for in_name in numbers]
 
 
 class VideoNames:
@@ -113,8 +113,8 @@ def same_case(first: str, second: str) -> bool:
 def _words(name: str) -> list[str]:
     """A name's words, dates and numbers. "12b" is a number of its own."""
     plain = unicodedata.normalize("NFKC", name).casefold()
-    found = re.finditer(rf"{DATE.pattern}|\d+(?:[^\W\d_](?![^\W\d_]))?|[^\W\d_]+", plain)
-    return [word[0] if word[1] else re.sub(r"^0+(?=\d)", "", word[0]) for word in found]
+    words = re.finditer(rf"{DATE.pattern}|\d+(?:[^\W\d_](?![^\W\d_]))?|[^\W\d_]+", plain)
+    return [word[0] if word[1] else re.sub(r"^0+(?=\d)", "", word[0]) for word in words]
 
 
 def _abbreviates(words: list[str], full: list[str]) -> bool:

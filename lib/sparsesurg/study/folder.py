@@ -74,18 +74,18 @@ def assemble(layout: Layout, videos: Sequence[Video]) -> Study:
     for name in VOCABULARIES:
         with noting(problems):
             declared[name] = vocabulary(path, name, settings)
-    found = {name: find_labels(layout, name, videos) for name in LABELS}
+    labels = {name: find_labels(layout, name, videos) for name in LABELS}
     return Study(
         layout.root,
         list(videos),
         declared,
         settings.get("procedure") or "surgical operation",
         outside,
-        {name: paths for name, (paths, _) in found.items()},
+        {name: paths for name, (paths, _) in labels.items()},
         layout,
         detect,
         settings.get("binary_masks", ""),
-        {name: sheet for name, (_, sheet) in found.items()},
+        {name: sheet for name, (_, sheet) in labels.items()},
     )
 
 
@@ -110,8 +110,8 @@ def groups(study: Study, column: str) -> dict[str, list[Video]]:
             f"videos.csv has no column '{column}'. {suggestion(column, sorted(known))}"
         )
     spelt: dict[str, str] = {}
-    found: dict[str, list[Video]] = {}
+    members: dict[str, list[Video]] = {}
     for video in study.videos if column else ():
         value = video.columns.get(key(column)) or "unknown"
-        found.setdefault(f"{column}={spelt.setdefault(key(value), value)}", []).append(video)
-    return found
+        members.setdefault(f"{column}={spelt.setdefault(key(value), value)}", []).append(video)
+    return members

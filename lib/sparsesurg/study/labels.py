@@ -95,12 +95,12 @@ def presence(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     declared, times = study.declared["tools"].values(), video.time_of(frames)
     listed = tooltables.lists_uses(table, declared)
     with _with_its_times(table, video, "tool"):
-        marks = _used(study, table) if listed else _marked(study, table)
+        presence = _used(study, table) if listed else _marked(study, table)
     spans = read_spans(table, video, "tool" if listed else "")
-    check_reach(spans, video, marks.max(1, initial=UNLABELLED), to_the_end=False)
+    check_reach(spans, video, presence.max(1, initial=UNLABELLED), to_the_end=False)
     if not listed and not tooltables.is_ticked(table, tooltables.tool_columns(table, declared)):
-        return spans.join(marks, times, tooltables.FINE_STEP)
-    return _gathered(spans, marks, times, listed)
+        return spans.join(presence, times, tooltables.FINE_STEP)
+    return _gathered(spans, presence, times, listed)
 
 
 def read_clicks(study: Study, video: Video) -> list[tuple[float, int]]:
@@ -171,9 +171,9 @@ def in_body(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
                     instant = spans.ends == spans.starts
                     spans = replace(spans, ends=spans.ends + instant)
                 hidden |= spans.covering(outside, times)
-    if (phases_outside := out_of_body(study)) and (marks := sorted(read_clicks(study, video))):
+    if (phases_outside := out_of_body(study)) and (clicks := sorted(read_clicks(study, video))):
         # With clicks alone, anything between such a click and its neighbours may be outside.
-        clicked, phases = map(np.array, zip(*marks, strict=True))
+        clicked, phases = map(np.array, zip(*clicks, strict=True))
         unknown = timeline(study, video, "phase", frames) == UNLABELLED
         for side in (clicked.searchsorted(times, "right") - 1, clicked.searchsorted(times)):
             hidden |= unknown & np.isin(phases[side.clip(0, len(clicked) - 1)], phases_outside)
@@ -211,7 +211,7 @@ def _labelled(study: Study, video: Video, table: Table, task: str) -> tuple[Span
 
 def _marked(study: Study, table: Table) -> np.ndarray:
     """(rows, tools), from a column for each tool."""
-    marks = np.full((len(table.rows), len(class_names(study, "tool"))), UNLABELLED)
+    presence = np.full((len(table.rows), len(class_names(study, "tool"))), UNLABELLED)
     columns = tooltables.tool_columns(table, study.declared["tools"].values())
     if not columns and not outside_columns(table):
         raise InputError(
@@ -225,39 +225,41 @@ def _marked(study: Study, table: Table) -> np.ndarray:
                 tool = classifier(study, "tool")(name)
             except ValueError as error:
                 raise InputError(f"{table.path}: column '{name}' {error}") from error
-            marks[:, tool] = tooltables.read_marks(table, column).clip(0 if ticked else UNLABELLED)
+            presence[:, tool] = tooltables.read_marks(table, column).clip(
+                0 if ticked else UNLABELLED
+            )
     refuse(problems)
-    return marks
+    return presence
 
 
 def _used(study: Study, table: Table) -> np.ndarray:
     """(rows, tools), from rows that name their tools."""
-    marks = np.zeros((len(table.rows), len(class_names(study, "tool"))), int)
+    presence = np.zeros((len(table.rows), len(class_names(study, "tool"))), int)
     classify = classifier(study, "tool")
     for row, names in enumerate(tooltables.uses(table, study.declared["tools"].values())):
         for name in names:
             try:
-                marks[row, classify(name)] = 1
+                presence[row, classify(name)] = 1
             except ValueError as error:
                 raise table.fault(row, f"'{name}' {error}") from error
-    return marks
+    return presence
 
 
-def _gathered(spans: Spans, marks: np.ndarray, times: np.ndarray, listed: bool) -> np.ndarray:
+def _gathered(spans: Spans, presence: np.ndarray, times: np.ndarray, listed: bool) -> np.ndarray:
     """Presence from rows that say only what is in view, and so add up where they overlap."""
     if spans.ends is None:
         moments, moment = np.unique(spans.starts, return_inverse=True)
-        together = np.full((len(moments), marks.shape[1]), UNLABELLED)
-        np.maximum.at(together, moment, marks[spans.rows])
+        together = np.full((len(moments), presence.shape[1]), UNLABELLED)
+        np.maximum.at(together, moment, presence[spans.rows])
         merged = replace(spans, rows=np.arange(len(moments)), starts=moments)
         return merged.join(together, times, tooltables.FINE_STEP)
-    seen = np.zeros((len(times), marks.shape[1]), int)
-    for tool, column in enumerate(marks.T):
+    seen = np.zeros((len(times), presence.shape[1]), int)
+    for tool, column in enumerate(presence.T):
         seen[:, tool] = spans.covering(column == 1, times)
-    annotated = spans.covering(np.ones(len(marks), bool), times)
+    annotated = spans.covering(np.ones(len(presence), bool), times)
     if listed:  # a log of uses also speaks of the time between them
         annotated = times < spans.ends.max()
-    return np.where(annotated[:, None] & (marks >= 0).any(0), seen, UNLABELLED)
+    return np.where(annotated[:, None] & (presence >= 0).any(0), seen, UNLABELLED)
 
 
 @contextmanager

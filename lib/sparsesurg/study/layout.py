@@ -139,13 +139,13 @@ def _has_twin(path: Path) -> bool:
 
 def _find_videos(layout: Layout, entries: list[Path]) -> None:
     known = {stem(path) for path in entries if ending(path) in CONTAINERS | ARRAYS}
-    found: dict[str, Path] = {}
+    paths: dict[str, Path] = {}
     for path in entries:
         with noting(layout.problems):
             if not _is_video(layout, path, known):
                 continue
             name = path.name if path.is_dir() else path.stem
-            if (twin := found.setdefault(key(name), path)) != path:
+            if (twin := paths.setdefault(key(name), path)) != path:
                 raise InputError(f"{twin} and {path.name} have the same name. Rename one.")
             layout.videos[name] = path
 

@@ -23,7 +23,7 @@ def remarks(study: Study) -> list[str]:
     unlisted = [video.name for video in study.videos if not video.columns]
     if all(video.split == "train" for video in study.videos):
         unlisted = []
-    found = {
+    concerned = {
         "Not read": (str(path.relative_to(study.root)) for path in study.layout.unread),
         "Not read, as copies": (str(path.relative_to(study.root)) for path in spare),
         "Trained on, as videos.csv doesn't list them": unlisted,
@@ -38,7 +38,7 @@ def remarks(study: Study) -> list[str]:
         "Edited, so their own files replace their rows of the sheet": _taken_over(study),
         "Mask ids that depend on the order of the tools; add them to mask_classes": _implied(study),
     }
-    lists = {title: list(dict.fromkeys(names)) for title, names in found.items()}
+    lists = {title: list(dict.fromkeys(names)) for title, names in concerned.items()}
     return [f"{title}: {_some(names)}." for title, names in lists.items() if names]
 
 

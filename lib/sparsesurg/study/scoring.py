@@ -93,7 +93,7 @@ def open_labels(folder: str | Path, predictions: Path | None = None) -> Study:
 def prediction_files(folder: Path, videos: Sequence[Video]) -> tuple[dict[Video, Path], list[Path]]:
     """Each video's table or folder of masks, and the entries that belong to no video."""
     by_name = {video.name: video for video in videos}
-    names, found, strays = VideoNames(by_name), dict[Video, Path](), []
+    names, files, strays = VideoNames(by_name), dict[Video, Path](), []
     for path in distinct(visible(folder)):
         if PAPERWORK.fullmatch(path.name) or not (path.is_dir() or ending(path) in TABLES):
             continue
@@ -102,9 +102,9 @@ def prediction_files(folder: Path, videos: Sequence[Video]) -> tuple[dict[Video,
         except ValueError:
             strays.append(path)
             continue
-        if found.setdefault(video, path) != path:
-            raise InputError(f"{found[video]} and {path.name} are of the same video. Remove one.")
-    return found, strays
+        if files.setdefault(video, path) != path:
+            raise InputError(f"{files[video]} and {path.name} are of the same video. Remove one.")
+    return files, strays
 
 
 def row_times(path: Path, video: Video, task: str = "phase") -> np.ndarray | None:
@@ -148,8 +148,8 @@ def _measured(study: Study, video: Video, prediction: Path | None) -> Video:
     """An absent video with the clock, length and size of its labels."""
     if not isinstance(video, AbsentVideo):
         return video
-    found = {folder: label_table(study, video, folder) for folder in TIMELINES}
-    tables = {folder: table for folder, table in found.items() if table and table.rows}
+    by_folder = {folder: label_table(study, video, folder) for folder in TIMELINES}
+    tables = {folder: table for folder, table in by_folder.items() if table and table.rows}
     folder = study.labels["masks"].get(video)
     masks = numbered(folder, {".png"}) if folder else {}
     clocks = [unit_of(table, clock_of(table, video)) for table in tables.values()]

@@ -50,7 +50,7 @@ def is_sheet(path: Path, folder: str) -> bool:
 
 def cases(path: Path, folder: str) -> list[tuple[str, Table, list[int]]]:
     """Each case as the sheet names it, its tab and its rows. An empty cell repeats the last."""
-    found = []
+    listed = []
     for table in _tabs(path, folder):
         case = "" if "video" in table.header else table.tab
         for column in table.header.keys() & {"time", "start", "end"}:
@@ -61,17 +61,17 @@ def cases(path: Path, folder: str) -> list[tuple[str, Table, list[int]]]:
                 raise table.fault(row, "whose row is this? Name its video in a column 'video'.")
             if any(cell for column, cell in cells.items() if column != "video"):
                 rows.setdefault(case, []).append(row)
-        found += [(case, table, numbers) for case, numbers in rows.items()]
-    return found
+        listed += [(case, table, numbers) for case, numbers in rows.items()]
+    return listed
 
 
 def split_sheet(path: Path, folder: str, videos: Iterable[str]) -> dict[str, Table]:
     """The rows of each video, by its name."""
     names, problems, spelt = VideoNames(videos), [], dict[str, str]()
-    found: dict[str, tuple[Table, list[int]]] = {}
+    by_video: dict[str, tuple[Table, list[int]]] = {}
     for case, table, rows in cases(path, folder):
         try:
-            first, earlier = found.setdefault(name := names.find(case), (table, []))
+            first, earlier = by_video.setdefault(name := names.find(case), (table, []))
             if not same_case(spelt.setdefault(name, case), case):
                 raise ValueError(f"and '{spelt[name]}' can't both be '{name}'. Name it in full.")
             if first is not table:
@@ -80,7 +80,7 @@ def split_sheet(path: Path, folder: str, videos: Iterable[str]) -> dict[str, Tab
         except ValueError as error:
             problems.append(str(table.fault(rows[0], f"'{case}' {error}")))
     refuse(problems)
-    return {name: table.select(sorted(rows)) for name, (table, rows) in found.items()}
+    return {name: table.select(sorted(rows)) for name, (table, rows) in by_video.items()}
 
 
 def handover(rows: Table) -> str:
@@ -121,8 +121,8 @@ def _tabs(path: Path, folder: str) -> list[Table]:
         if folder == "timestamps":
             with suppress(InputError):
                 tabs = map(_unpivoted, read_tabs(path, ("video",), synonyms=CLOCKS))
-                if found := [table for table in tabs if table.rows]:
-                    return found
+                if filled := [table for table in tabs if table.rows]:
+                    return filled
         raise error
 
 

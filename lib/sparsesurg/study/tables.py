@@ -150,10 +150,10 @@ class Table:
     def _parse(self, name: str, parse: Callable[[str], T]) -> list[T]:
         """Each different cell is parsed once, and each faulty one is told once."""
         cells, values, faults = [row.get(name, "") for row in self.rows], {}, list[str]()
-        marks = {found[1] for cell in set(cells) if (found := DECIMAL.fullmatch(cell))}
+        separators = {match[1] for cell in set(cells) if (match := DECIMAL.fullmatch(cell))}
         for cell in dict.fromkeys(cells):
             try:
-                if marks and (found := GROUPED.fullmatch(cell)) and found[1] not in marks:
+                if separators and (match := GROUPED.fullmatch(cell)) and match[1] not in separators:
                     raise ValueError("may have a thousands separator; write the digits alone")
                 values[cell] = parse(cell)
             except ValueError as error:
