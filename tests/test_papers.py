@@ -14,8 +14,8 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from sparsesurg.commands.cli import main
-from sparsesurg.commands.predict import recordings
 from sparsesurg.errors import InputError
+from sparsesurg.study.recordings import recordings
 
 every_paper = pytest.mark.parametrize("name", SCORED)
 

@@ -37,7 +37,7 @@ def score_budgets(results: Recognition) -> None:
     for budget in offered[training[0]]:
         if budget != name and all(budget in budgets for budgets in offered.values()):
             clicks = {video: run.send(budgets[budget]) for video, budgets in offered.items()}
-            predicted = {}
+            predicted: dict[Video, Tensor] = {}
             for number, fold in enumerate(data.folds):
                 if fold.test:
                     model = OurFold(data, {video: clicks[video] for video in fold.train}, number)
