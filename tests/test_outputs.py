@@ -13,8 +13,10 @@ from notebooks import files
 import sparsesurg
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.errors import InputError
+from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.pipeline.outputs import claim, finished_record, read_record, whereabouts, writing
 from sparsesurg.pipeline.run import Run
+from sparsesurg.pipeline.saved import read_model
 from sparsesurg.study.folder import open_study
 from sparsesurg.study.state import state_folder
 
@@ -160,6 +162,8 @@ def test_a_released_model_opens_once_moved_aside_and_from_any_folder(released, m
     (kept,) = (out / "kept").iterdir()
     monkeypatch.chdir(released.parent)
     assert Path(sparsesurg.load(kept, "cpu").encoder) == released / "encoder/model.safetensors"
+    filler = read_model(released / "runs/surgmint").method("mask_filler", MaskFiller)
+    assert Path(filler.config.fpn_encoder).parent == released / "fpn_encoder"
 
 
 def test_two_processes_cannot_share_an_out(tmp_path):

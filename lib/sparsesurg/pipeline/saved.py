@@ -41,10 +41,7 @@ class SavedModel:
     def model_name(self, setting: str) -> str:
         """A pretrained model's hub name, or its local path as seen from any working folder."""
         name = self.settings[setting]
-        if not name or name == self.facts.get(setting):
-            return name
-        starts = (Path(self.working_folder), *self.source.absolute().parents)
-        return next((str(start / name) for start in starts if (start / name).exists()), name)
+        return name if not name or name == self.facts.get(setting) else self._locate(name)
 
     def holds_a(self, name: str, kind: type) -> bool:
         """Whether a method was saved under this name from this class."""
@@ -68,9 +65,17 @@ class SavedModel:
         """One of our methods, as whichever of these classes it was saved from."""
         for kind in classes:
             if self.holds_a(name, kind):
-                config: Any = TypeAdapter(kind.Config).validate_python(self.methods[name]["config"])
+                fields = dict(self.methods[name]["config"])
+                for field, value in fields.items():
+                    if field.endswith("encoder") and not Path(value).exists():
+                        fields[field] = self._locate(value)
+                config: Any = TypeAdapter(kind.Config).validate_python(fields)
                 return self.fill(name, kind(config)).eval()
         raise InputError(f"{self.source} has no '{name}'. Train it with `methods=ours` or `both`.")
+
+    def _locate(self, name: str) -> str:
+        starts = (Path(self.working_folder), *self.source.absolute().parents)
+        return next((str(start / name) for start in starts if (start / name).exists()), name)
 
 
 def read_model(out: Path) -> SavedModel:
