@@ -214,13 +214,13 @@ def test_one_sheet_serves_all_cases_and_an_edit_loses_and_doubles_no_row(tmp_pat
     files = {name: sheet, "study.yaml": "phases: [A, B]"}
     study = opened(tmp_path, files, ("Case 1", LONG, "Case 2"))
     assert all_clicks(study) == [[(600, 1)], [(249, 0), (1200, 1)], []]
-    before, journal = (tmp_path / name).read_bytes(), Journal()
+    before, journal, undoing = (tmp_path / name).read_bytes(), Journal(), {}
     for video, rows in zip(study.videos[1:], ([(249, "A")], [(7, "B")]), strict=True):
         table = pd.DataFrame(rows, columns=["time", "phase"])
-        journal.write(stored_rows(study, video, "timestamps", table))
+        undoing |= journal.write(stored_rows(study, video, "timestamps", table))
     assert all_clicks(checked_study(tmp_path)[0]) == [[(600, 1)], [(249, 0)], [(7, 1)]]
     assert (tmp_path / name).read_bytes() == before
-    journal.undo(), journal.undo()
+    journal.write(undoing)
     assert all_clicks(study.refreshed("timestamps"))[1] == [(249, 0), (1200, 1)]
 
 
