@@ -65,7 +65,7 @@ def test_a_loop_is_found_though_the_pictures_also_show_how_far_the_work_has_come
         time = torch.linspace(0, torch.pi, len(truth))
         looks = looks + torch.stack([time.cos(), (2 * time).cos()], 1) @ progress
         motion = speeds.relu().view(-1, 4, 8, 8)
-        recordings.append(Recording(50 * time, looks, looks[:, None], motion, motion[:, :0]))
+        recordings.append(Recording(50 * time, looks, looks[:, None], motion))
     findings, probs = fitted(recordings, clusters=5, bins_per_cluster=28)
     assert (findings.order, findings.passes) == ("loop", 4)
     assert accuracy(truths, probs) > 0.6

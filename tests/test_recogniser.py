@@ -241,7 +241,7 @@ def test_motion_has_its_direction_and_speed():
     texture = np.random.default_rng(0).integers(256, size=(SIDE // 4, SIDE // 4, 3), dtype="u1")
     picture = texture.repeat(4, 0).repeat(4, 1)
     grid = frame_grid([picture, np.roll(picture, 4, axis=1)], np.array([0, 0.4]))
-    assert np.median(grid[..., :4], (0, 1)) == pytest.approx([10, 0, 0, 0], abs=1)
+    assert np.median(grid, (0, 1)) == pytest.approx([10, 0, 0, 0], abs=1)
 
 
 @pytest.mark.parametrize(

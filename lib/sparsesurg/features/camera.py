@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from sparsesurg.features.motion import LAGS, SIDE, frame_grid, recent
-from sparsesurg.study.border import LIT_SHARE, Crop, lit_pixels
+from sparsesurg.study.border import crop_of
 
 GLIMPSES = 16  # the most pictures from which the crop is found
 
@@ -39,12 +39,3 @@ class Camera:
         window = recent(np.array(times), len(times) - 1)
         squares = [self._crop.cut(pictures[position], SIDE) for position in window]
         return self._crop.cut(pictures[-1], side), frame_grid(squares, np.array(times)[window])
-
-
-def crop_of(pictures: list[np.ndarray]) -> Crop:
-    """The box around what is lit in at least a quarter of some pictures."""
-    scene = lit_pixels(pictures)
-    rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
-    if len(rows) < len(scene) / 4 or len(columns) < len(scene.T) / 4:
-        rows, columns = map(np.arange, scene.shape)
-    return Crop(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1), scene.shape)

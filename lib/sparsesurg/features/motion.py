@@ -1,4 +1,4 @@
-"""How things move in a frame, and where they are: what the encoder's vectors leave out.
+"""How things move in a frame, which the encoder's vectors leave out.
 
 A frame is described from itself and from earlier frames only, so this also serves live.
 """
@@ -15,7 +15,7 @@ from sparsesurg.study.video import Video
 
 SIDE = 128  # pixels of the square on which flow is measured
 CELLS = 8  # along each side of the grid
-DIRECTIONS = 4  # of motion, and of edges
+DIRECTIONS = 4
 LAGS = np.array([0.4, 0.2, 0.0])  # seconds before a frame, of the pictures that give its motion
 LONGEST_GAP = 1.5  # seconds; between pictures further apart, flow means nothing
 
@@ -31,10 +31,10 @@ def recent(times: np.ndarray, position: int) -> np.ndarray:
 
 
 def frame_grid(squares: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
-    """(CELLS, CELLS, 11) for the last of the `recent` (SIDE, SIDE, 3) pictures.
+    """(CELLS, CELLS, 4) for the last of the `recent` (SIDE, SIDE, 3) pictures.
 
-    A cell has its speeds to the right, down, left and up (dense inverse search flow, in pixels a
-    second), the strength of its edges in four orientations, and its colour.
+    A cell has its speeds to the right, down, left and up in pixels a second, by dense inverse
+    search optical flow.
     """
     greys = [cv2.cvtColor(square, cv2.COLOR_RGB2GRAY) for square in squares]
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
@@ -42,10 +42,9 @@ def frame_grid(squares: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
     speeds = np.zeros((CELLS, CELLS, DIRECTIONS), np.float32)
     for before, after in pairwise(greys):
         flow = dis.calc(before, after, None)
-        speeds += _pooled(np.dstack([flow, -flow]).clip(0)) / np.ptp(times)
-    across, down = cv2.spatialGradient(greys[-1])
-    edges = np.abs(np.dstack([across, down, (across + down) // 2, (across - down) // 2]))
-    return np.dstack([speeds, _pooled(edges), _pooled(squares[-1])]).astype(np.float16)
+        directed = np.dstack([flow, -flow]).clip(0) / np.float32(np.ptp(times))
+        speeds += cv2.resize(directed, (CELLS, CELLS), interpolation=cv2.INTER_AREA)
+    return speeds.astype(np.float16)
 
 
 def video_grids(video: Video, frames: Sequence[int]) -> Iterator[np.ndarray]:
@@ -60,7 +59,3 @@ def video_grids(video: Video, frames: Sequence[int]) -> Iterator[np.ndarray]:
             squares[position] = find_crop(video).cut(picture, SIDE)
         yield frame_grid([squares[position] for position in window], video.times[window])
         squares = {position: squares[position] for position in squares if position >= window[0]}
-
-
-def _pooled(planes: np.ndarray) -> np.ndarray:
-    return cv2.resize(planes.astype(np.float32), (CELLS, CELLS), interpolation=cv2.INTER_AREA)

@@ -5,8 +5,6 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
-from sparsesurg.features.motion import DIRECTIONS
-
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -16,15 +14,13 @@ class Recording:
     frames: Tensor  # (T, D) the encoder's vector for the frame
     parts: Tensor  # (T, P, D) and for each different thing in it, in half precision
     motion: Tensor  # (T, 4, 8, 8) speeds to the right, down, left and up; or (T, 0, 8, 8)
-    layout: Tensor  # (T, 7, 8, 8) edges and colour; or (T, 0, 8, 8)
 
     @classmethod
     def of_pictures(
         cls, times: Tensor, frames: Tensor, parts: Tensor, grids: Tensor
     ) -> "Recording":
         """From the encoder's outputs and each frame's `frame_grid`."""
-        grids = grids.movedim(-1, 1)
-        return cls(times, frames, parts, grids[:, :DIRECTIONS], grids[:, DIRECTIONS:])
+        return cls(times, frames, parts, grids.movedim(-1, 1))
 
     @classmethod
     def of_vectors(cls, vectors: Tensor, times: Tensor | None = None) -> "Recording":
@@ -32,7 +28,7 @@ class Recording:
         if times is None:
             times = torch.arange(len(vectors), device=vectors.device).float()
         nothing = vectors.new_zeros(len(vectors), 0, 8, 8)
-        return cls(times, vectors, vectors[:, None], nothing, nothing)
+        return cls(times, vectors, vectors[:, None], nothing)
 
     def __len__(self) -> int:
         return len(self.times)

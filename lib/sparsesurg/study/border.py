@@ -51,14 +51,19 @@ class Crop:
 def lit_pixels(pictures: Iterable[np.ndarray]) -> np.ndarray:
     """(H, W): whether each pixel is lit in at least a quarter of some pictures."""
     lit = [cv2.inRange(picture, (0,) * 3, (DARK,) * 3) == 0 for picture in pictures]
-    return np.sum(lit, 0, np.uint16) >= max(len(lit) / 4, 1)
+    return np.greater_equal(np.sum(lit, 0, np.uint16), max(len(lit) / 4, 1))
+
+
+def crop_of(pictures: Iterable[np.ndarray]) -> Crop:
+    """The box around what is lit in at least a quarter of some pictures."""
+    scene = lit_pixels(pictures)
+    rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
+    if len(rows) < len(scene) / 4 or len(columns) < len(scene.T) / 4:  # dark throughout
+        rows, columns = map(np.arange, scene.shape)
+    return Crop(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1), scene.shape)
 
 
 @cache
 def find_crop(video: Video) -> Crop:
-    """The box around what is lit in at least a quarter of the video."""
-    scene = lit_pixels(resize(picture, *video.size) for picture in video.glimpses(16))
-    rows, columns = (np.flatnonzero(scene.mean(axis) > LIT_SHARE) for axis in (1, 0))
-    if len(rows) < video.size[0] / 4 or len(columns) < video.size[1] / 4:  # dark throughout
-        rows, columns = (np.arange(side) for side in video.size)
-    return Crop(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1), video.size)
+    """The crop of a whole video."""
+    return crop_of(resize(picture, *video.size) for picture in video.glimpses(16))

@@ -82,10 +82,10 @@ class Container:
                     if leap is not None:
                         container.seek(int((self._stamps[leap] + INSTANT) * av.time_base))
                         decoded = self._decode(container, stream, wanted)
-                    found, frame = next((pair for pair in decoded if pair[0] >= number), (-1, None))
-                    if found == number:
+                    shown, frame = next((pair for pair in decoded if pair[0] >= number), (-1, None))
+                    if shown == number:
                         break
-                if frame is None or found != number:
+                if frame is None or shown != number:
                     raise InputError(
                         f"{self.path} is damaged: frame {number} can't be decoded. "
                         "Copy it again, or re-encode it with FFmpeg."

@@ -166,8 +166,8 @@ class Video:
     def lacks(self, frames: Iterable[int]) -> list[int]:
         """Those of some frame numbers that don't exist."""
         asked = np.array(sorted(frames))
-        found = self.frames.take(self.frames.searchsorted(asked), mode="clip")
-        return asked[found != asked].tolist()
+        nearest = self.frames.take(self.frames.searchsorted(asked), mode="clip")
+        return asked[nearest != asked].tolist()
 
     def nearest(self, times: np.ndarray, among: np.ndarray) -> np.ndarray:
         """The position in `among` (rising frame numbers) that is closest to each time."""
