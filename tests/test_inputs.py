@@ -147,7 +147,7 @@ def test_no_pickle_is_ever_loaded(folder, encoder, tmp_path):
     (tmp_path / "model").mkdir()
     shutil.copy(Path(encoder).with_name("config.json"), tmp_path / "model")
     (tmp_path / "model/pytorch_model.bin").write_bytes(pickle.dumps(trap, 2))
-    with pytest.raises(InputError, match="could not be loaded"):
+    with pytest.raises(InputError, match="holds Python objects"):
         Encoder(str(tmp_path / "model"), 32)
     assert not (tmp_path / "ran").exists()
 

@@ -58,7 +58,7 @@ def test_the_discriminant_is_scikit_learns(monkeypatch):
     labels = torch.randint(3, (200,))
     points, soft = torch.randn(200, 4) + labels[:, None], torch.eye(3)[labels]
     reference = LinearDiscriminantAnalysis("lsqr", discriminant.SHRINKAGE).fit(points, labels)
-    ratios = discriminant.evidence(points, discriminant.moments(points, soft), trust=1).exp()
+    ratios = discriminant.evidence(points, discriminant.moments(points, soft), scale=1).exp()
     assert (ratios * soft.mean(0)).numpy() == pytest.approx(
         reference.predict_proba(points), abs=1e-4
     )

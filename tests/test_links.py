@@ -53,7 +53,10 @@ def test_each_budget_is_counted_scored_on_the_test_patient_and_plotted(run, runs
     assert ours["no labels"] == 0 < np.diff(ours[[*rising, "every frame"]]).min()
     run("report", study=phantom, out=runs / "report")
     page = (runs / "report/index.html").read_text()
-    assert all(f"<td>{labels}</td>" in page for labels in ours.index)
+    assert "no labels" in page
+    assert all(
+        f"{labels} ({amount:.0f} clicks" in page for labels, amount in ours[ours > 0].items()
+    )
 
 
 def test_the_report_leaves_out_what_was_scored_on_other_patients(run, runs, phantom, tmp_path):
@@ -63,7 +66,7 @@ def test_the_report_leaves_out_what_was_scored_on_other_patients(run, runs, phan
     run("report", study=phantom, out=copy / "report")
     page = (copy / "report/index.html").read_text()
     assert "on other patients: no labels" in page
-    assert "<td>no labels</td>" not in page
+    assert "With no labels, the clusters are matched" not in page
 
 
 def test_surgmint_learns_from_filled_timelines_and_scores_only_true_ones(run, runs, clicked):
