@@ -317,7 +317,7 @@ def self_train(
 #
 # | Timelines | Chosen when | Merged first |
 # |---|---|---|
-# | a loop of gestures | a loop in the optical flow alone scores well | states that look alike |
+# | a loop of gestures | close frames show one in the optical flow | states that look alike |
 # | any order | that scores far above one order | states that look alike |
 # | one order, as of phases | otherwise | neighbours that keep $S$ highest |
 #

@@ -1,5 +1,7 @@
 """Our method for timelines with no labels, on planted problems."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -65,11 +67,13 @@ def test_a_loop_is_found_though_the_pictures_also_show_how_far_the_work_has_come
         time = torch.linspace(0, torch.pi, len(truth))
         looks = looks + torch.stack([time.cos(), (2 * time).cos()], 1) @ progress
         motion = speeds.relu().view(-1, 4, 8, 8)
-        recordings.append(Recording(50 * time, looks, looks[:, None], motion))
+        recordings.append(Recording(20 * time, looks, looks[:, None], motion))
     findings, probs = fitted(recordings, clusters=5, bins_per_cluster=28)
     assert (findings.order, findings.passes) == ("loop", 4)
     assert accuracy(truths, probs) > 0.6
     assert accuracy(truths, [equal_split(len(truth), 5) for truth in truths]) < 0.45
+    operations = [replace(recording, times=20 * recording.times) for recording in recordings]
+    assert fitted(operations, clusters=5)[0].order != "loop"  # its frames are seconds apart
 
 
 def test_the_number_of_phases_is_estimated():

@@ -27,6 +27,7 @@ MOST_BINS, SURVEY_BINS = 600, 200  # of a video: in the search, and while K is n
 STEPS_PER_BIN = 4  # in a prediction
 LOOP_SUBSTATES = 3  # a gesture's beginning, middle and end
 TEXT_AXES = 16
+GESTURE_STEP = 0.6  # seconds between frames; with more, any rhythm within a phase passes for a loop
 
 
 @dataclass(frozen=True)
@@ -140,10 +141,12 @@ class Discovery(Method):
             worded = _with_text(looks, texts)
             gain = text_gain(survey, _stacked(worded, SURVEY_BINS))
         uses_text = gain is not None and gain > config.text_margin
-        if config.passes == "auto":
-            passes = count_passes(survey, _stacked(moves, SURVEY_BINS))
-        else:
+        if config.passes != "auto":
             passes = [max(config.passes, 1)]
+        elif np.median([_seconds(video) / len(video) for video in recordings]) > GESTURE_STEP:
+            passes = [1]
+        else:
+            passes = count_passes(survey, _stacked(moves, SURVEY_BINS))
 
         def search(clusters: int) -> Search:
             bins = self._bins(clusters)
