@@ -52,11 +52,9 @@ def test_each_budget_is_counted_scored_on_the_test_patient_and_plotted(run, runs
     rising = ["no labels", "1 click a segment", "2 clicks a segment"]
     assert ours["no labels"] == 0 < np.diff(ours[[*rising, "every frame"]]).min()
     run("report", study=phantom, out=runs / "report")
-    page = (runs / "report/index.html").read_text()
-    assert "no labels" in page
-    assert all(
-        f"{labels} ({amount:.0f} clicks" in page for labels, amount in ours[ours > 0].items()
-    )
+    assert "figures/effort_phase.svg" in (runs / "report/index.html").read_text()
+    chart = (runs / "report/figures/effort_phase.svg").read_text()
+    assert all(labels in chart for labels in ours.index)
 
 
 def test_the_report_leaves_out_what_was_scored_on_other_patients(run, runs, phantom, tmp_path):
@@ -66,7 +64,7 @@ def test_the_report_leaves_out_what_was_scored_on_other_patients(run, runs, phan
     run("report", study=phantom, out=copy / "report")
     page = (copy / "report/index.html").read_text()
     assert "on other patients: no labels" in page
-    assert "With no labels, the clusters are matched" not in page
+    assert "no labels" not in (copy / "report/figures/effort_phase.svg").read_text()
 
 
 def test_surgmint_learns_from_filled_timelines_and_scores_only_true_ones(run, runs, clicked):
