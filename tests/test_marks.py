@@ -231,3 +231,15 @@ def test_frames_around_an_out_of_body_click_are_not_shown(folder):
     folder.write("study.yaml", "phases: [In, Out]\nout_of_body: Out")
     study, video = folder.write("timestamps/a.csv", "time,phase\n1,In\n4,Out\n7,In").open()
     assert labels.in_body(study, video, video.sample(1)).tolist() == [0, 5, 35, 40, 45]
+
+
+def test_labels_saved_by_another_program_show_at_once(folder):
+    folder.write("phases/a.csv", "time,phase\n0,Open\n4,Close")
+    folder.write("tools/a.csv", "time,Grasper,Hook\n0,1,0\n4,0,0")
+    opened = editor(folder)
+    assert opened.perform("scene")["timeline"] == [(0, 20, 0), (20, 50, 1)]
+    folder.write("phases/a.csv", "time,phase\n0,Open\n6,Close")
+    folder.write("tools/a.csv", "time,Grasper,Hook\n0,1,0\n6,0,0")
+    scene = opened.perform("scene")
+    assert scene["timeline"] == [(0, 30, 0), (30, 50, 1)]
+    assert scene["presence"][0] == [(0, 30, 1), (30, 50, 0)]

@@ -1,13 +1,14 @@
 """A video's clicks, timeline and tool presence, as layers with a row for each of its frames."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from sparsesurg.annotation.journal import Contents
+from sparsesurg.annotation.journal import Contents, content_of
 from sparsesurg.files import csv_text
 from sparsesurg.study import labels
 from sparsesurg.study.editing import stored_rows
@@ -55,10 +56,10 @@ class Timeline:
 
     def with_origin(self) -> tuple[np.ndarray, str]:
         """The phases, and `draft`, `saved`, `predicted` or nothing."""
-        study, video = self.study.refreshed("phases"), self.video
+        study, video = self.study, self.video
         if self.draft.is_file():
             return labels.timeline_in(self.draft, study, video, video.frames), "draft"
-        if (saved := labels.timeline(study, video, "phase", video.frames)).max() != UNLABELLED:
+        if (saved := _saved(study, video, "phases")).max() != UNLABELLED:
             return saved, "saved"
         return self.prediction.copy(), "predicted" if self.prediction.max() != UNLABELLED else ""
 
@@ -86,12 +87,30 @@ class Presence:
     video: Video
 
     def read(self) -> np.ndarray:
-        presence = labels.presence(self.study.refreshed("tools"), self.video, self.video.frames)
-        return presence.astype(np.int8)
+        return _saved(self.study, self.video, "tools")
 
     def files(self, values: np.ndarray) -> Contents:
         table = _changes(self.video, values, ["0", "1"], class_names(self.study, "tool"))
         return stored_rows(self.study, self.video, "tools", table)
+
+
+def _saved(study: Study, video: Video, folder: str) -> np.ndarray:
+    """Each frame's `phases` or `tools` as the disk has them now. A command asks many times."""
+    path = study.refreshed(folder).labels[folder].get(video)
+    content = content_of(path) if path else None
+    values = _joined(study, video, folder, path, content)
+    if path and content_of(path) != content:  # someone saved it while it was being read
+        _joined.cache_clear()
+    return values.copy()
+
+
+@lru_cache(4)
+def _joined(
+    study: Study, video: Video, folder: str, _path: Path | None, _content: bytes | None
+) -> np.ndarray:
+    if folder == "tools":
+        return labels.presence(study, video, video.frames).astype(np.int8)
+    return labels.timeline(study, video, "phase", video.frames)
 
 
 def _changes(

@@ -119,8 +119,10 @@ def read_clicks(study: Study, video: Video) -> list[tuple[float, int]]:
 def clicks(study: Study, video: Video, frames: np.ndarray) -> np.ndarray:
     """A timeline that is UNLABELLED except on the frame nearest to each of a person's clicks."""
     clicked = np.full(len(frames), UNLABELLED)
-    for time, phase in read_clicks(study, video):
-        position = video.nearest(np.array([time]), frames)[0]
+    if not (made := read_clicks(study, video)):
+        return clicked
+    positions = video.nearest(np.array([time for time, _ in made]), frames)
+    for position, (time, phase) in zip(positions, made, strict=True):
         if clicked[position] not in (UNLABELLED, phase):
             raise InputError(
                 f"{study.labels['timestamps'][video]}: at {time:g} s, another phase is clicked on "
