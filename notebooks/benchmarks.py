@@ -13,7 +13,7 @@
 # the plain way to do the same job, and their outputs are compared. The plain ways stand in the
 # cells below. Training loops are plain PyTorch, so they have no row.
 #
-# Expect about five minutes on two CPU cores, with nothing else running. `make bench` runs it.
+# Expect about seven minutes on two CPU cores, with nothing else running. `make bench` runs it.
 
 # %%
 import os
