@@ -1,9 +1,12 @@
 """Label interpolation as a task: the keys that a method gets, and the masks hidden from it."""
 
+import heapq
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,13 +14,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from sparsesurg.evaluation.tasks import Tasks
+from sparsesurg.evaluation.tasks import TIMELINES, Tasks
 from sparsesurg.files import save
 from sparsesurg.methods.rescaling import likeliest_mask, one_hot_mask, stack_pictures
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.scores import Scores
+from sparsesurg.pipeline.tracks import Tracks, track
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.coco import Coco, outlines
+from sparsesurg.study.exports import named_segments
 from sparsesurg.study.intervals import Interval, KeyFrame, read_intervals, read_keys, thin
 from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, read_mask
 from sparsesurg.study.video import Video
@@ -50,6 +55,7 @@ class MaskFilling:
     """
 
     def __init__(self, tasks: Tasks) -> None:
+        self.tasks = tasks
         self.run = run = tasks.run
         self.learned, spacing = "mask_fill" in tasks.learned, run.settings.key_spacing
         self.videos = tasks.labelled["mask_fill"] if self.learned else []
@@ -59,6 +65,7 @@ class MaskFilling:
             video: keys[::2] if video in tasks.scored and not spacing else keys
             for video, keys in self.keys.items()
         }
+        self.tracks: dict[Video, Tracks] = {}  # of the videos that are filled in
         self.protocol = f"key_spacing={spacing}" if spacing else "every second mask hidden"
 
         classes = mask_classes(run.study) if self.videos else {}
@@ -167,6 +174,21 @@ class MaskFilling:
         table["seconds a frame"] = [f"{seconds[method]:.3f}" for _, method in table.index]
         return table
 
+    def write_motion(self, timelines: Mapping[str, Mapping[str, Mapping[Video, Tensor]]]) -> None:
+        """motion/: by each video's annotated phases, or else by the last method's probabilities.
+
+        Steps stand in for phases, if there are none.
+        """
+        tasks = self.tasks
+        task = next((task for task in TIMELINES if tasks.names[task]), TIMELINES[0])
+        for video, tracks in self.tracks.items():
+            frames, labels = video.frames, tasks.truth[task][video]
+            if labels.max() < 0 and timelines.get(task):
+                probs = list(timelines[task].values())[-1][video]
+                frames, labels = tasks.sampled[video], probs.argmax(1).cpu().numpy()
+            runs = named_segments(video, frames, labels, tasks.names[task])
+            tracks.save_motion(self.run.out, pd.DataFrame(runs, columns=["start", "end", "label"]))
+
     def _training_frames(self, patient: str | None) -> dict[Video, list[int]]:
         given = {v: keys for v, keys in self.given.items() if patient in (None, v.patient)}
         every = 1 + (sum(map(len, given.values())) - 1) // self.run.settings.fpn_keys
@@ -185,29 +207,33 @@ class MaskFilling:
                     yield HiddenMask(method, video, distances[i].min(), seconds, scores)
 
     def _fill_every_frame(self, video: Video, methods: Mapping[str, Fill]) -> None:
-        """From all the keys, each of which keeps its mask. The best method's also go into COCO."""
+        """From all the keys, each of which keeps its mask. The best method's are also tracked."""
         written = {method: fill for method, fill in methods.items() if method not in ABLATIONS}
         legend = {i: name for i, name in zip(self.class_ids, self.class_names, strict=True) if i}
         exported, mask_of = self.run.methods[-1], partial(self.mask, video)
+        by_class: dict[int, dict[str, Any]] = {}
 
-        def write(frame: int, masks: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        def write(frame: int, masks: Mapping[str, np.ndarray]) -> tuple[int, np.ndarray]:
             self._write(video, frame, masks)
-            return outlines(masks[exported], legend)
+            by_class[frame] = outlines(masks[exported], legend)
+            return frame, masks[exported]
 
-        def fill_interval(interval: Interval) -> dict[int, dict[str, Any]]:
+        def fill_interval(interval: Interval) -> list[tuple[int, np.ndarray]]:
             filled = {method: fill(interval) for method, fill in written.items()}
-            return {
-                frame: write(frame, {method: masks[i] for method, masks in filled.items()})
+            return [
+                write(frame, {method: masks[i] for method, masks in filled.items()})
                 for i, frame in enumerate(interval.frames)
-            }
+            ]
 
         keys = self.keys[video]
-        frames = {key: write(key, dict.fromkeys(written, mask_of(key))) for key in keys}
-        for part in thread_map(fill_interval, read_intervals(video, keys, video.frames, mask_of)):
-            frames |= part
+        at_keys = (write(key, dict.fromkeys(written, mask_of(key))) for key in keys)
+        between = thread_map(fill_interval, read_intervals(video, keys, video.frames, mask_of))
+        in_order = heapq.merge(at_keys, chain.from_iterable(between), key=itemgetter(0))
+        self.tracks[video] = track(video, in_order, self.tools)
+        self.tracks[video].save(self.run.out)
         coco = Coco(legend.values())
-        for frame in sorted(frames):
-            coco.add_outlines(f"{frame}.jpg", video.size, frames[frame])
+        for frame in sorted(by_class):
+            coco.add_outlines(f"{frame}.jpg", video.size, by_class[frame])
         save(self.run.out / "exports" / "masks" / f"{video.name}.json", coco.text())
 
     def _write(self, video: Video, frame: int, masks: Mapping[str, np.ndarray]) -> None:

@@ -17,9 +17,9 @@ from sparsesurg.evaluation.workflow import ByVideo
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import curves
 from sparsesurg.views.filling import compare_masks
-from sparsesurg.views.film import Label, write_film
+from sparsesurg.views.film import HEIGHT, Label, write_film
 from sparsesurg.views.pictures import boxed, examples, gallery, overlay
-from sparsesurg.views.scene import coming_next, scene_painter
+from sparsesurg.views.scene import coming_next, scene_painter, track_labels
 from sparsesurg.views.timelines import browse
 
 
@@ -121,19 +121,24 @@ def write_films(
     countdowns: Mapping[str, ByVideo],
     cache: RegionCache,
     region_probs: Mapping[str, Probs],
+    height: int = HEIGHT,
 ) -> None:
     """exports/films: short test videos first, each with the last of the methods that it has."""
     run, folder = tasks.run, tasks.run.out / "exports" / "films"
     shutil.rmtree(folder, ignore_errors=True)
     ranked = sorted(tasks.videos, key=lambda v: (v not in tasks.scored, not v.whole, len(v.frames)))
     for video in ranked[: run.settings.films]:
-        mask_of = None
-        if video in filling.videos and run.settings.predict_all:
+        if tracks := filling.tracks.get(video):
             mask_of = partial(run.predictions.read_mask, "mask_fill", run.methods[-1], video)
+            actions = {task: probs for task, probs in region_probs.items() if task == "action"}
+            boxes = track_labels(tracks, _boxes(tasks, video, cache, actions))
+            legend = tracks.tools
+        else:
+            mask_of, boxes = None, _boxes(tasks, video, cache, region_probs)
+            legend = tasks.names[next(iter(region_probs))] if region_probs else []
         lines = _lines(tasks, video, timelines, countdowns)
-        boxes = _boxes(tasks, video, cache, region_probs)
         painter = scene_painter(lines, boxes, mask_of, filling.tools)
-        write_film(folder / f"{video.name}.mp4", run.study, video, painter)
+        write_film(folder / f"{video.name}.mp4", run.study, video, painter, height, legend)
     run.lap("films")
 
 

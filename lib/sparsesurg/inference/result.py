@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from sparsesurg.pipeline.predictions import (
     probability_table,
     timeline_table,
 )
+from sparsesurg.pipeline.tracks import Tracks, track
 from sparsesurg.study.exports import export_timeline
 from sparsesurg.study.video import Video
 
@@ -44,6 +46,7 @@ class Result:
     mask_source: Masks | None = None
     mask_task: str = "mask"
     unfamiliar: bool = False  # whether this is unlike what the model learned from
+    tool_ids: Sequence[int] | None = None  # the mask classes that are tracked; by default, all
 
     @property
     def timeline(self) -> pd.DataFrame:
@@ -86,8 +89,18 @@ class Result:
             raise InputError("This model has no masks. Train active_masks or surgmint for those.")
         return self.mask_source()
 
+    @property
+    def tracks(self) -> pd.DataFrame:
+        """frame, time, track, tool, x, y: each instrument's tip, in the source's pixels."""
+        return self._tracks.table
+
+    @property
+    def motion(self) -> pd.DataFrame:
+        """Each track's side, time in view, path, speed and idle time: in all, and by phase."""
+        return self._tracks.motion(self._phases)
+
     def save(self, out: str | Path) -> None:
-        """Write this recording's predictions/<task>/ours/ and timelines/, as a run does."""
+        """Write its predictions/<task>/ours/, timelines/, tracks/ and motion/, as a run does."""
         out, video = Path(out).expanduser(), self.video
         predictions = Predictions(out / "predictions")
         for task, timeline in self.timelines.items():
@@ -98,8 +111,28 @@ class Result:
             export_timeline(out / "timelines", video, self.frames, labels, phases.names)
         if columns := self._countdown_columns(required=False):
             predictions.table("anticipation", "ours", video, self.frames, columns)
-        for frame, ids in self.masks() if self.mask_source else ():
-            predictions.mask(self.mask_task, "ours", video, frame, ids)
+        if self.mask_source:
+            tracks = track(video, self._written_masks(predictions), self._tools)
+            tracks.save(out)
+            tracks.save_motion(out, self._phases)
+
+    @cached_property
+    def _tracks(self) -> Tracks:
+        return track(self.video, self.masks(), self._tools)
+
+    @property
+    def _tools(self) -> dict[int, str]:
+        tool_ids = self.mask_classes if self.tool_ids is None else self.tool_ids
+        return {i: self.mask_classes[i] for i in tool_ids if i}
+
+    @property
+    def _phases(self) -> pd.DataFrame | None:
+        return self.segments if self.timelines else None
+
+    def _written_masks(self, predictions: Predictions) -> Iterator[tuple[int, np.ndarray]]:
+        for frame, ids in self.masks():
+            predictions.mask(self.mask_task, "ours", self.video, frame, ids)
+            yield frame, ids
 
     def _countdown_columns(self, required: bool) -> dict[str, np.ndarray]:
         for timeline in self.timelines.values():

@@ -112,7 +112,8 @@ class SurgmintModel(Model):
         if "mask_filler" in saved:
             classes = dict(zip(saved.facts["mask ids"], saved.facts["mask classes"], strict=True))
             masks = partial(self._segment, video, frames)
-            return Result(video, frames, mask_classes=classes, mask_source=masks)
+            tools = saved.facts["mask tools"]
+            return Result(video, frames, mask_classes=classes, mask_source=masks, tool_ids=tools)
         if not self._recognisers:
             raise InputError(
                 f"{saved.source} has only the paper's heads, which predict in their notebook: "

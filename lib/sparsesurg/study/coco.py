@@ -34,13 +34,17 @@ class Coco:
         """Add one thing to the last image, unless it is empty."""
         self._add(name, to_coco(mask), attributes)
 
+    def add_tracked(self, name: str, runs: Any, track: int, **attributes: Any) -> None:
+        """Add one thing's run lengths. CVAT reads its track among the attributes; others beside."""
+        self._add(name, runs, {"track_id": track} | attributes, track_id=track)
+
     def add_outlines(self, name: str, size: Sequence[int], by_class: Mapping[str, Any]) -> None:
         """An image with one annotation for each class that `outlines` found."""
         self.add_image(name, size)
         for label, runs in by_class.items():
             self._add(label, runs, {})
 
-    def _add(self, name: str, runs: Any, attributes: dict[str, Any]) -> None:
+    def _add(self, name: str, runs: Any, attributes: dict[str, Any], **fields: Any) -> None:
         if area := int(coco.area(runs)):
             self.annotations.append(
                 {
@@ -52,6 +56,7 @@ class Coco:
                     "bbox": coco.toBbox(runs).tolist(),
                     "iscrowd": 1,  # which is how CVAT knows a mask from a polygon
                     "attributes": attributes,
+                    **fields,
                 }
             )
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco
 
+from sparsesurg.kernels.instances import find_instruments, numbered, view_depth
+from sparsesurg.study.border import lit_pixels
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
 from sparsesurg.study.masks import mask_files, mask_tools, read_mask
@@ -13,18 +15,32 @@ from sparsesurg.study.regions import Region, read_regions
 from sparsesurg.study.runlength import to_coco
 from sparsesurg.study.video import Video
 
+GLIMPSES = 6  # pictures, in which the endoscope's view is found
+
 
 @cache
 def read_instances(study: Study, video: Video) -> dict[int, list[Region]]:
     """Regions by frame. Tip boxes and whole-tool masks differ, so the two are never mixed."""
     if study.labels["regions"]:
         return read_regions(study, video)
-    instances = {}
-    for frame, path in mask_files(study, video).items():
+    if not (files := mask_files(study, video)):
+        return {}
+    instances, depth = {}, view_depth(lit_view(video))
+    for frame, path in files.items():
         mask = read_mask(study, video, path)
         tools = mask_tools(study).items()
-        instances[frame] = [_region(name, mask == i) for i, name in tools if (mask == i).any()]
+        instances[frame] = [
+            _region(name, numbered([instrument], mask.shape) > 0)
+            for i, name in tools
+            if (of_class := (mask == i).view(np.uint8)).any()
+            for instrument in find_instruments(of_class, depth)
+        ]
     return instances
+
+
+def lit_view(video: Video) -> np.ndarray:
+    """(H, W): where the video is not black."""
+    return lit_pixels(video.glimpses(GLIMPSES))
 
 
 def instance_names(study: Study) -> tuple[list[str], list[str]]:

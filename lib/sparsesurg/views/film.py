@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -20,13 +21,23 @@ Label = tuple[Sequence[float], int, str]  # a box in source pixels, its class's 
 Painter = Callable[[int, np.ndarray], tuple[np.ndarray, Sequence[str], Sequence[Label]]]
 
 
-def write_film(path: Path, study: Study, video: Video, paint: Painter) -> None:
+def write_film(
+    path: Path,
+    study: Study,
+    video: Video,
+    paint: Painter,
+    height: int = HEIGHT,
+    legend: Sequence[str] = (),
+) -> None:
     """`paint(frame, picture)` gives the picture to show, lines of text, and boxes.
 
-    Frames that the gate withholds stay black.
+    A `height` of 0 is the source's. `legend` names the colours. Frames that the gate withholds stay
+    black.
     """
-    scale, font = HEIGHT / video.size[0], ImageFont.load_default(13)
-    width, black = 2 * round(video.size[1] * scale / 2), np.zeros((*video.size, 3), np.uint8)
+    scale = (height or video.size[0]) / video.size[0]
+    height, width = (2 * max(1, round(side * scale / 2)) for side in video.size)  # as H.264 needs
+    black = np.zeros((*video.size, 3), np.uint8)
+    font = ImageFont.load_default(max(9, round(height / 28)))
     pictures = gate.pictures(study, video, video.frames)
     upcoming, picture = next(pictures, (-1, black))
     times = np.arange(len(video.frames)) / IMAGES_A_SECOND if video.images else video.times
@@ -35,26 +46,41 @@ def write_film(path: Path, study: Study, video: Video, paint: Painter) -> None:
         stream = container.add_stream("libx264", 25, options={"preset": "veryfast"})
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
-        codec.width, codec.height = width, HEIGHT
+        codec.width, codec.height = width, height
         stream.codec_context.time_base = Fraction(1, 1000)
+        key = _legend(legend, font, (width, height))
         for number, time in zip(video.frames, times, strict=True):
             if number == upcoming:
                 painted, lines, labels = paint(number, picture)
                 upcoming, picture = next(pictures, (-1, black))
             else:
                 painted, (_, lines, labels) = black, paint(number, black.copy())
-            image = Image.fromarray(resize(painted, HEIGHT, width))
+            image = Image.fromarray(resize(painted, height, width))
             pen = ImageDraw.Draw(image)
             for box, index, words in labels:
                 corners = [scale * edge for edge in box]
-                pen.rectangle(corners, outline=colour(index), width=2)
-                place = (
-                    min(corners[0] + 4, width - font.getlength(words)),
-                    min(corners[3], HEIGHT - 16),
-                )
-                pen.text(place, words, "white", font, stroke_width=2, stroke_fill="black")
-            pen.text((6, 4), "\n".join(lines), "white", font, stroke_width=2, stroke_fill="black")
+                pen.rectangle(corners, outline=colour(index), width=max(1, height // 180))
+                left = min(corners[0] + 4, width - font.getlength(words))
+                _write(pen, (left, min(corners[3], height - 1.25 * font.size)), words, font)
+            _write(pen, (6, 4), "\n".join(lines), font)
+            image.paste(key, mask=key)
             frame = av.VideoFrame.from_image(image)
             frame.pts, frame.time_base = round(1000 * time), Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+def _legend(names: Sequence[str], font: Any, size: tuple[int, int]) -> Image.Image:
+    """A clear sheet, with each name after a square of its colour in the top right corner."""
+    sheet, side = Image.new("RGBA", size), font.size
+    pen = ImageDraw.Draw(sheet)
+    left = size[0] - 2 * side - max(map(font.getlength, names), default=0)
+    for index, name in enumerate(names):
+        top = 6 + 1.3 * side * index
+        pen.rectangle((left, top, left + side, top + side), colour(index), "black")
+        _write(pen, (left + 1.4 * side, top), name, font)
+    return sheet
+
+
+def _write(pen: ImageDraw.ImageDraw, place: tuple[float, float], words: str, font: Any) -> None:
+    pen.text(place, words, "white", font, stroke_width=2, stroke_fill="black")
