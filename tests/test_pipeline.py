@@ -9,6 +9,7 @@ import yaml
 from imports import LIB, ROOT, imported, needed
 from papermill import inspect_notebook
 
+from sparsesurg.commands.plan import read_plan
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.params import settings_in
 from sparsesurg.pipeline.settings import checked, declared
@@ -69,8 +70,8 @@ def test_profiles_and_params_name_real_settings(path):
 
 @pytest.mark.parametrize("plan", ["experiments.yaml", "spatial.yaml"])
 def test_plans_name_real_settings(plan):
-    for name, ablations in yaml.safe_load((ROOT / plan).read_text()).items():
-        assert all(checked(name, one).keys() == one.keys() for one in ablations.values())
+    for (name, _), settings in read_plan(ROOT / plan).ablations.items():
+        assert checked(name, settings).keys() == settings.keys()
 
 
 def test_text_becomes_the_declared_type():

@@ -5,10 +5,14 @@ from pathlib import Path
 
 from sparsesurg.commands.cluster import Cluster
 from sparsesurg.commands.sweep import sweep
+from sparsesurg.pipeline.outputs import whereabouts
 
 
 def main(options: Namespace) -> None:
     """Run a plan, and print its summary."""
-    study, out = (Path(folder).expanduser() for folder in (options.study, options.out))
+    folders = [options.study] if isinstance(options.study, str) else options.study
+    studies, out = [Path(folder).expanduser() for folder in folders], Path(options.out).expanduser()
     cluster = Cluster.chosen(options, out)
-    print(sweep(options.plan, study, out, options.profile, options.seeds, cluster).to_string())
+    chosen = getattr(options, "params", None), getattr(options, "only", [])
+    summary = sweep(options.plan, studies, out, options.profile, options.seeds, cluster, *chosen)
+    print(summary.to_string(), whereabouts(out), sep="\n")
