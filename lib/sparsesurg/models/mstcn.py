@@ -2,9 +2,28 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, pad
+from torch.nn.functional import linear, pad
 
 from sparsesurg.speed.precision import mixed
+
+
+def convolve(layer: nn.Module, x: Tensor, causal: bool = False) -> Tensor:
+    """A Conv1d over (B, T, C), padded to keep T. A causal one pads only the past.
+
+    It is one matrix product, since a CPU would plan a convolution anew for each length of video.
+    """
+    assert isinstance(layer, nn.Conv1d)
+    (gap,), length = layer.dilation, x.shape[1]
+    if reach := (layer.kernel_size[0] - 1) * gap:
+        padded = pad(x, (0, 0, reach, 0) if causal else (0, 0, reach // 2, reach // 2))
+        x = torch.cat([padded[:, tap : tap + length] for tap in range(0, reach + 1, gap)], -1)
+    return linear(x, layer.weight.mT.flatten(1), layer.bias)
+
+
+def drop_half(x: Tensor) -> Tensor:
+    """Dropout at 0.5. A bit from each byte of a random integer spares seven draws in eight."""
+    draws = torch.randint(2**62, (x.numel() // 8 + 1,), device=x.device).view(torch.uint8)
+    return x * (draws[: x.numel()] & 2).view(x.shape).to(x.dtype)
 
 
 class DilatedResidualLayers(nn.Module):
@@ -17,14 +36,12 @@ class DilatedResidualLayers(nn.Module):
             nn.Conv1d(width, width, kernel, dilation=2**layer) for layer in range(layers)
         )
         self.pointwise = nn.ModuleList(nn.Conv1d(width, width, 1) for _ in range(layers))
-        self.paddings = [(kernel - 1) * 2**layer for layer in range(layers)]
 
     def forward(self, x: Tensor) -> Tensor:
-        """(B, C, T) to the same."""
-        layers = zip(self.dilated, self.pointwise, self.paddings, strict=True)
-        for dilated, pointwise, padding in layers:
-            padded = pad(x, (padding, 0) if self.causal else (padding // 2, padding // 2))
-            x = x + dropout(pointwise(dilated(padded).relu()), 0.5, self.training)
+        """(B, T, C) to the same."""
+        for dilated, pointwise in zip(self.dilated, self.pointwise, strict=True):
+            change = convolve(pointwise, convolve(dilated, x, self.causal).relu())
+            x = x + (drop_half(change) if self.training else change)
         return x
 
 
@@ -38,7 +55,7 @@ class Stage(DilatedResidualLayers):
         self.project, self.classify = nn.Conv1d(inputs, width, 1), nn.Conv1d(width, classes, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.classify(super().forward(self.project(x)))
+        return convolve(self.classify, super().forward(convolve(self.project, x)))
 
 
 class MSTCN(nn.Module):
@@ -58,7 +75,7 @@ class MSTCN(nn.Module):
     @mixed
     def forward(self, features: Tensor) -> list[Tensor]:
         """(B, T, D) features to each stage's (B, T, C) logits; the last is the prediction."""
-        logits = [torch.stack([branch(features.mT) for branch in self.first]).sum(0)]
+        logits = [torch.stack([branch(features) for branch in self.first]).sum(0)]
         for stage in self.later:
-            logits.append(stage(logits[-1].softmax(1)))
-        return [stage_logits.mT for stage_logits in logits]
+            logits.append(stage(logits[-1].softmax(-1)))
+        return logits

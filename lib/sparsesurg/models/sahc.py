@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, dropout1d, interpolate, pad
 
-from sparsesurg.models.mstcn import DilatedResidualLayers
+from sparsesurg.models.mstcn import DilatedResidualLayers, convolve
 
 LEVELS = 3
 SHORTEST = 79  # frames that survive three poolings; shorter videos repeat their last
@@ -38,20 +38,19 @@ class SAHC(nn.Module):
         """(B, T, D) features to logits: of each level, coarsest first, and last of the frames."""
         length = features.shape[1]
         x = pad(features.mT, (0, max(0, SHORTEST - length)), mode="replicate")
-        maps = [self.frames(self.project(dropout1d(x, 0.5, self.training)))]
+        maps = [self.frames(convolve(self.project, dropout1d(x, 0.5, self.training).mT))]
         for level in self.levels:
-            maps.append(avg_pool1d(level(maps[-1]), 7, 3))
+            maps.append(avg_pool1d(level(maps[-1]).mT, 7, 3).mT)
         pyramid = [maps.pop()]
         for finer in reversed(maps):
-            above = interpolate(pyramid[-1], finer.shape[-1], mode="linear")
-            pyramid.append(above + self.lateral(finer))
-        *segments, query = (self._with_positions(level.mT) for level in pyramid)
+            above = interpolate(pyramid[-1].mT, finer.shape[1], mode="linear").mT
+            pyramid.append(above + convolve(self.lateral, finer))
+        # The table is read once, since each reading has a gradient of its whole size.
+        index = torch.arange(x.shape[-1], device=x.device).clamp(max=POSITIONS - 1)
+        positions = self.positions[index]
+        *segments, query = (level + positions[: level.shape[1]] for level in pyramid)
         for keys in reversed(segments):
             context, _ = self.attend(query, keys, keys, need_weights=False)
             query = self.feed_forward(query + self.attended(context))
-        coarse = [p.mT[:, : max(1, p.shape[-1] * length // x.shape[-1])] for p in pyramid[:-1]]
+        coarse = [p[:, : max(1, p.shape[1] * length // x.shape[-1])] for p in pyramid[:-1]]
         return [self.classify(level) for level in (*coarse, query[:, :length])]
-
-    def _with_positions(self, level: Tensor) -> Tensor:
-        index = torch.arange(level.shape[1], device=level.device)
-        return level + self.positions[index.clamp(max=POSITIONS - 1)]
