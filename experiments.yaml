@@ -1,32 +1,48 @@
-# What `make experiments` runs, once for each seed: notebook, ablation, settings.
-# This takes many hours on a CPU. Copy the part that you want into a plan of your own.
+# What `make experiments` runs on each study and seed, and the tables that it makes of the scores.
+# docs/experiments.md explains the format. All of it takes many hours on a CPU: see `--only`.
 tasot:
-  default: {}
-  unbalanced: {balanced: false, beta: 1}
-  visual_only: {beta: 1}
-  text_only: {beta: 0}
-  concatenation: {concatenate: true}
+  default: {matched: true}
+  unbalanced: {methods: paper, balanced: false}
+  visual_only: {methods: paper, beta: 1}
+  estimated_k: {methods: ours, clusters: auto, beta: 1}
   # The paper's second encoder is Gemma, which is gated; name yours here if you have it.
   second_text_encoder:
+    methods: paper
     text_encoder: ""
     second_text_encoder: sentence-transformers/all-MiniLM-L6-v2
   both_text_encoders:
+    methods: paper
     second_text_encoder: sentence-transformers/all-MiniLM-L6-v2
-  estimated_k: {clusters: auto, beta: 1}
 
 timestamps:
-  default: {}
-  two_clicks: {clicks_per_segment: 2}
-  three_clicks: {clicks_per_segment: 3}
-  five_clicks: {clicks_per_segment: 5}
-  twenty_clicks_a_video: {clicks_per_video: 20}
-  missed: {missed_segments: 1}
-  stray: {stray_clicks: 0.1}
-  mistyped: {mistyped_clicks: 0.1}
-  merged_out_of_body: {merge_out_of_body: true}
-  causal: {causal: true}
-  sahc: {temporal: sahc}
-  search: {search: true}
+  default: {matched: true, budgets: false, cnn_epochs: 0}
+  live: {causal: true, matched: true, budgets: false, cnn_epochs: 0}
+  budgets: {cnn_epochs: 0}
+  two_stages:  # the paper's best, with an image network that a CPU can fine-tune
+    methods: paper
+    matched: true
+    temporal: sahc
+    fine_tuned: true
+    cnn: timm/resnet18.a1_in1k
+    cnn_size: 96
+    cnn_epochs: 6
+    cnn_batch: 32
+    cnn_rate: 0.00005
+    cnn_head_boost: 10
+    cnn_one_cycle: true
+    cnn_focus: 2
+  sahc: {<<: &paper {methods: paper, cnn_epochs: 0}, temporal: sahc}
+  no_masks: {<<: *paper, transition_weight: 0}
+  monotonicity: {<<: *paper, transition_weight: 0, confidence: 0.075}
+  two_clicks: {<<: *paper, clicks_per_segment: 2}
+  search: {<<: *paper, search: true}
+  merged_out_of_body: {<<: *paper, merge_out_of_body: true}
+  three_clicks: {<<: &both {budgets: false, cnn_epochs: 0}, clicks_per_segment: 3}
+  five_clicks: {<<: *both, clicks_per_segment: 5}
+  twenty_clicks_a_video: {<<: *both, clicks_per_video: 20}
+  missed: {<<: *both, missed_segments: 1}
+  stray: {<<: *both, stray_clicks: 0.1}
+  mistyped: {<<: *both, mistyped_clicks: 0.1}
 
 active_masks:
   default: {control: true, predict_all: false}

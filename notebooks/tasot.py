@@ -37,6 +37,7 @@ from sparsesurg import defaults
 from sparsesurg.evaluation.captions import read_captions, some_captions
 from sparsesurg.evaluation.clusters import ClusterTask, equal_split
 from sparsesurg.evaluation.discovered import NamedOutputs, settle_clusters, wanted_clusters
+from sparsesurg.evaluation.matched import matched_discovery
 from sparsesurg.features.recording import Recording
 from sparsesurg.features.streams import Sample, Streams
 from sparsesurg.inference.tasot import find_clusters, saved_methods
@@ -59,6 +60,7 @@ from sparsesurg.pipeline.settings import (
     Whole,
 )
 from sparsesurg.progress import progress
+from sparsesurg.speed import precision
 from sparsesurg.speed.gpu import forget_gradients, replayed, send
 from sparsesurg.study.folder import groups
 from sparsesurg.views.charts import heat, losses, score_bars
@@ -85,6 +87,7 @@ sample_rate: RateOrAuto = "auto"  # frames a second; auto is 1, or more for shor
 
 # Text
 captioner: str = "clip"  # or vlm, both local; gemini, openai; none. A study's own files always win
+caption_noise: Share = 0  # of the captions of captioner=oracle, swapped at random
 caption_model: str = ""  # by default, the captioner's usual one
 caption_url: str = ""  # of a server; its key comes from the environment
 caption_frames: Count = 60  # sent to a server for each window
@@ -95,6 +98,7 @@ second_text_encoder: Fixed[str] = ""  # a transformers model, such as Gemma, bes
 clusters: Fixed[CountOrAuto] = 0  # K for phases; 0 is as many as study.yaml lists, or else auto
 step_clusters: Fixed[Whole] = 0  # K for steps; 0 is as many as study.yaml lists, or else no steps
 group_by: str = ""  # a column of videos.csv, such as the centre, to score separately
+matched: bool = False  # also score ours on the paper's input alone
 
 # The paper's method
 beta: Fixed[Share] = 0.8  # β, the share of the picture against the text; 1 uses no text at all
@@ -150,7 +154,8 @@ run.lap("examples")
 # Each video is cut into windows of 300 seconds, and a vision-language model describes each window
 # as a few timed segments. It is told the procedure's name, and nothing of its phases. By default no
 # frame leaves this machine: CLIP picks each segment's words from fixed lists. The phantom comes
-# with captions, which are SmolVLM2's own, unedited.
+# with captions, which are SmolVLM2's own, unedited. To learn what better ones would bring,
+# `captioner=oracle` makes them from the tool labels.
 #
 # A frame then takes the embedding of the caption that covers it. Where a window failed, the frames
 # stay, without text, and are judged by their pictures alone.
@@ -208,16 +213,19 @@ show(slides(figures))
 
 
 # %%
-def head(inputs: int) -> nn.Module:
-    hidden = [nn.Linear(inputs, 512), nn.ReLU(), nn.Linear(512, 128), nn.ReLU()]
-    return nn.Sequential(*hidden, nn.Linear(128, 40))
+class Head(nn.Sequential):
+    forward = precision.mixed(nn.Sequential.forward)
+
+    def __init__(self, inputs: int) -> None:
+        hidden = [nn.Linear(inputs, 512), nn.ReLU(), nn.Linear(512, 128), nn.ReLU()]
+        super().__init__(*hidden, nn.Linear(128, 40))
 
 
 class Tasot(nn.Module):
     def __init__(self, widths: list[int], count: int, beta: float, rho: float, joint: bool) -> None:
         super().__init__()
         self.beta, self.rho, self.concatenates = beta, rho, joint and len(widths) == 2
-        self.heads = nn.ModuleList(map(head, [sum(widths)] if joint else widths))
+        self.heads = nn.ModuleList(map(Head, [sum(widths)] if joint else widths))
         self.prototypes = nn.Parameter(torch.randn(count, 40))
 
     def forward(self, sample: Sample, mute: bool = False) -> Tensor:
@@ -413,6 +421,9 @@ if "ours" in run.methods:
         probs[task]["ours"] = {video: results[video].timelines[task].probs for video in frames}
         run.model.keep(**{f"ours {task}": ours[task]})
     run.lap("ours")
+for task, count in counts.items() if settings.matched and run.trains else ():
+    probs[task]["ours_matched"] = matched_discovery(run, frames, texts, train_videos, count)
+    run.lap("matched")
 show(losses(run.losses))
 
 # %% [markdown]
@@ -449,7 +460,8 @@ run.scores.overview(*tasks)
 # %% [markdown]
 # Where the paper's method ran, any gap from `plain_transport` to `paper` is the temporal term's
 # doing: look for it in `edit` and `f1@k`, which count segments. If it read captions, `text muted`
-# decodes the same model without them.
+# decodes the same model without them. `ours` also reads motion and the parts of each frame, and
+# `ours_matched` doesn't.
 #
 # ### Why every table has the equal split
 #

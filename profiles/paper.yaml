@@ -5,10 +5,14 @@ all:
 tasot:
   captioner: vlm  # the paper used Gemini, but a server is only ever used when you name it
 
-timestamps:
+timestamps:  # the paper's best: two clicks a segment, a fine-tuned Xception, then SAHC
+  clicks_per_segment: 2
+  temporal: sahc
+  learning_rate: 0.00005
+  smoothing: 1  # SAHC's own
   layers: 10
   fine_tuned: true
-  cnn: timm/inception_v3.tv_in1k  # spatial.yaml also has ResNet-50 and Xception
+  cnn: legacy_xception.tf_in1k  # spatial.yaml also has ResNet-50, Inception-v3 and MS-TCN
   cnn_size: 299
   cnn_epochs: 100
   cnn_batch: 128

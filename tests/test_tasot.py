@@ -10,7 +10,9 @@ import torch
 from notebooks import files, read_run
 
 import sparsesurg
+from sparsesurg.captioning.oracle import oracle_captions
 from sparsesurg.commands.cells import run_cells
+from sparsesurg.errors import InputError
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.captions import Caption, write_captions
 from sparsesurg.study.folder import open_study
@@ -46,7 +48,13 @@ def tasot(run, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first(tasot, planted, tmp_path_factory):
-    return tasot(planted, tmp_path_factory.mktemp("first") / "out", epochs=10, group_by="centre")
+    return tasot(
+        planted,
+        tmp_path_factory.mktemp("first") / "out",
+        epochs=10,
+        group_by="centre",
+        matched=True,
+    )
 
 
 def accuracies(out):
@@ -63,6 +71,7 @@ def test_the_loss_by_hand(first):
 def test_both_methods_beat_the_equal_split(first):
     accuracy = accuracies(first.run.destination)
     assert min(accuracy["paper", "global"], accuracy["ours", "global"]) > 0.95
+    assert accuracy["ours_matched", "global"] > 0.95
     assert accuracy["equal_split", "global"] == pytest.approx(0.5)
     history = first.run.losses["paper phase"]
     assert history[-1] < history[0] / 2
@@ -92,6 +101,34 @@ def test_useless_text_is_weighed_and_left_out(tasot, first, planted, tmp_path):
     assert ours[0] == ours[1] != {}
     assert not notebook.run.losses
     assert not (tmp_path / "out/predictions/phase/paper").exists()
+
+
+def test_oracle_captions_follow_the_tools_as_far_as_the_noise_allows(tasot, planted, tmp_path):
+    given = {"captioner": "oracle", "methods": "paper", "beta": 0, "epochs": 10}
+    tasot(planted, tmp_path / "none", **given)
+    assert "tools/" in read_run(tmp_path / "none")["note"]
+    with pytest.raises(InputError, match="is for captioner=oracle"):
+        tasot(planted, tmp_path / "none", caption_noise=0.5)
+
+    root = shutil.copytree(planted, tmp_path / "study")
+    (root / "tools").mkdir()
+    for path in (root / "phases").iterdir():
+        (root / "tools" / path.name).write_text(path.read_text().replace("phase", "tool"))
+    tasot(root, out := tmp_path / "out", **given)
+    assert accuracies(out)["paper", "global"] > 0.95
+    assert read_run(out)["data"].endswith(", with oracle captions")
+    assert "100% of them are right" in read_run(out)["note"]
+    assert not files(out / "captions")
+
+    study = open_study(root)
+    (true, _), (half, right), (chance, lucky) = (
+        oracle_captions(study, study.videos, noise, np.random.default_rng(0))
+        for noise in (0, 0.5, 1)
+    )
+    video = study.videos[1]
+    assert true[video][2:4] == [Caption(20, 30, "In view: B."), Caption(30, 40, "In view: C.")]
+    assert 0.15 < lucky < 0.5 < right < 0.9
+    assert set(half[video]) <= {*true[video], *chance[video]}
 
 
 def test_a_name_typed_into_out_is_kept_and_reaches_new_videos(tasot, first, planted, tmp_path):

@@ -13,11 +13,13 @@ from notebooks import files, read_run
 
 import sparsesurg
 from sparsesurg.errors import InputError
-from sparsesurg.evaluation.clicked import click_accuracy
+from sparsesurg.evaluation.clicked import ClickedVideo, click_accuracy
 from sparsesurg.evaluation.clicks import simulate_clicks
+from sparsesurg.evaluation.matched import markov_decoder, single_frame_classifier
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.metrics.relaxed import relaxed_scores
 from sparsesurg.metrics.timelines import confusion, segments
+from sparsesurg.models.mstcn import convolve, drop_half
 from sparsesurg.models.sahc import SAHC
 from sparsesurg.pipeline.outputs import summary
 from sparsesurg.pipeline.scoreboard import read_scores
@@ -79,8 +81,13 @@ def test_the_losses_worked_by_hand(run, planted, tmp_path):
     focal = notebook.focal_loss(probs.log(), torch.tensor([0, 1, 1]), torch.tensor([1, 0.5]), 2)
     assert focal == pytest.approx(-(0.04 * log(0.8) + 0.125 * log(0.5) + 0.18 * log(0.4)) / 2)
     one_hot = torch.tensor([[1.0, 0], [1, 0], [0, 1]])  # at β = ½, the weights are ⅔, ⅔ and 1
-    balanced = notebook.balanced_cross_entropy(probs.log(), one_hot, 0.5)
+    balanced = notebook.balanced_cross_entropy(probs.log(), one_hot, 0.5, torch.ones(1))
     assert balanced == pytest.approx(-(2 * log(0.8) + 2 * log(0.5) + 3 * log(0.4)) / 7)
+    masked = notebook.balanced_cross_entropy(probs.log(), one_hot, 0.5, one_hot[:, 1:] + 1)
+    assert masked == pytest.approx(-(2 * log(0.8) + 2 * log(0.5) + 6 * log(0.4)) / 10)
+    mask = notebook.confidence_mask(torch.tensor([0, -1, -1, -1, -1, 1, 1, 1]), 2)  # σ is 1
+    assert mask[:, 0].tolist() == pytest.approx(1 + 2 * np.exp(-abs(np.arange(8) - 2.5)))
+    assert notebook.confidence_mask(torch.tensor([-1, 1, 1]), 2).tolist() == [[1]] * 3
     assert notebook.smoothing_loss(torch.tensor([[0.0, 0], [1, -9]])) == (1 + 16) / 4
     rising = notebook.monotonicity_loss(probs.log(), torch.tensor([0, -1, 1]))
     assert rising == pytest.approx((log(0.6 / 0.5) + log(0.5 / 0.4)) / 2)
@@ -130,6 +137,29 @@ def test_both_methods_beat_their_baselines_and_ours_is_exported(run, planted, tm
         assert read.tolist() == filled.tolist()
 
 
+def test_matched_rows_change_no_other_and_show_what_time_adds(run, planted, tmp_path):
+    sizes = {"epochs": 8, "width": 16, "learning_rate": 0.01, "budgets": False}
+    run("timestamps", study=planted, out=tmp_path / "a", **sizes)
+    notebook = run("timestamps", study=planted, out=tmp_path / "b", matched=True, **sizes)
+    plain, matched = (files(tmp_path / name / "predictions") for name in "ab")
+    assert plain.items() < matched.items()
+    single = score(notebook, "phase", "single_frame")
+    assert single > 0.6
+    for method in ("no_diffusion", "paper_matched", "ours_matched"):
+        assert score(notebook, "phase", method) > single
+    assert score(notebook, "phase_fill", "ours_matched") > score(notebook, "phase_fill", "midpoint")
+
+
+@pytest.mark.parametrize("phases", [[2], [0, 2], [0, 1, 3]])
+def test_the_matched_models_take_clicks_that_miss_some_phases(phases):
+    clicks = torch.tensor(phases).repeat_interleave(10)
+    video = ClickedVideo("a", torch.eye(4)[clicks], clicks, clicks)
+    probs = single_frame_classifier([video], 4)(video.features)
+    assert probs.argmax(1).tolist() == clicks.tolist()
+    probs[4] = torch.tensor([0.1, 0.5, 0.3, 0.1])
+    assert markov_decoder([video], 4)(probs).argmax(1).tolist() == clicks.tolist()
+
+
 def test_a_contradicted_click_is_kept_and_flagged(run, planted, tmp_path):
     rows = pd.read_csv(planted / "phases/v0.csv").groupby("phase").nth(7)
     rows.loc[-1] = [3, "Close"]
@@ -147,7 +177,9 @@ def test_a_contradicted_click_is_kept_and_flagged(run, planted, tmp_path):
 def test_with_causal_no_method_sees_the_future_and_the_scores_say_so(
     run, planted, tmp_path, causal
 ):
-    run("timestamps", study=planted, out=tmp_path / "a", causal=causal, budgets=False)
+    run("timestamps", study=planted, out=tmp_path / "a", causal=causal, budgets=False, matched=True)
+    timings = read_scores(tmp_path / "a").query("task == 'phase' and method == 'ours_matched'")
+    assert set(timings.timing) == {"live" if causal else "offline"}
     vectors = np.load(planted / "videos/v4.npy")
     vectors[40:] = 9 - 5 * vectors[40:]
     np.save(planted / "videos/v4.npy", vectors)
@@ -209,6 +241,17 @@ def test_a_released_checkpoint_predicts_as_it_did_and_can_be_trained_on(run, rel
     assert loaded.label.tolist() == then.label.tolist()
     run("timestamps", out="tuned", start_from="runs/timestamps", budgets=False, **given)
     assert sparsesurg.load("tuned").stream() is not None
+
+
+@pytest.mark.parametrize(("causal", "padding"), [(True, (16, 0)), (False, (8, 8))])
+def test_the_quick_layers_are_a_convolution_and_dropout(causal, padding):
+    torch.manual_seed(0)
+    layer, x = torch.nn.Conv1d(3, 4, 5, dilation=4), torch.randn(2, 11, 3)
+    expected = layer(torch.nn.functional.pad(x.mT, padding)).mT
+    torch.testing.assert_close(convolve(layer, x, causal), expected)
+    dropped = drop_half(torch.ones(5000, 8))
+    assert dropped.unique().tolist() == [0, 2]
+    assert torch.allclose(dropped.T.cov(), torch.eye(8), atol=0.06)
 
 
 def test_sahc_has_the_published_levels_and_size():

@@ -33,6 +33,7 @@ MODELS = {
     "gemini": "gemini-flash-latest",
     "openai": "",
     "none": "",
+    "oracle": "",  # reads labels, not pictures: see oracle.py
 }
 
 
@@ -45,7 +46,7 @@ def pick_captioner(
     if url and (name not in ("gemini", "openai") or not url.startswith(("http://", "https://"))):
         raise InputError("caption_url is an http(s) address, for captioner=gemini or openai.")
     model = model or MODELS[name]
-    if name == "none":
+    if name in ("none", "oracle"):
         return None
     if not model:
         raise InputError("captioner=openai needs caption_model, the server's name for a model.")

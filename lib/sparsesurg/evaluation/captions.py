@@ -7,6 +7,7 @@ import pandas as pd
 from torch import Tensor
 
 from sparsesurg.captioning.features import text_features
+from sparsesurg.captioning.oracle import oracle_captions
 from sparsesurg.captioning.videos import caption_videos, pick_captioner
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.experiment import Experiment
@@ -14,6 +15,7 @@ from sparsesurg.study.captions import Caption, write_captions
 from sparsesurg.study.video import Video
 
 Captions = dict[Video, list[Caption]]
+ORACLE = ", with oracle captions"
 
 
 def read_captions(
@@ -23,13 +25,19 @@ def read_captions(
     settings = run.settings
     server = settings.caption_model, settings.caption_url, settings.caption_frames
     captioner = pick_captioner(settings.captioner, *server, run.device)
+    if settings.caption_noise and settings.captioner != "oracle":
+        raise InputError("caption_noise is for captioner=oracle.")
     encoders = settings.text_encoder, settings.second_text_encoder
     captions: Captions = {video: [] for video in frames}
-    failures: list[str] = []
+    remarks: list[str] = []
     if settings.beta < 1 and any(encoders):
-        captions, failures = caption_videos(run.study, list(frames), captioner)
-    for video in filter(captions.get, frames):
-        write_captions(run.out / "captions", video, captions[video])
+        if settings.captioner == "oracle":
+            captions, remarks = _from_labels(run, list(frames))
+        else:
+            captions, failures = caption_videos(run.study, list(frames), captioner)
+            remarks = [f"Captioning failed for {failure}." for failure in failures]
+            for video in filter(captions.get, frames):
+                write_captions(run.out / "captions", video, captions[video])
     run.lap("captions")
 
     texts = {}
@@ -43,10 +51,20 @@ def read_captions(
         )
     run.lap("text")
 
-    remarks = [f"Captioning failed for {failure}." for failure in failures]
     if silent := sum(int((~text.any(1)).sum()) for text in texts.values()):
         remarks.append(f"{silent} frames have no text.")
     return captions, texts, remarks
+
+
+def _from_labels(run: Experiment, videos: Sequence[Video]) -> tuple[Captions, list[str]]:
+    """They are never written to OUT, where they could be taken for a captioner's."""
+    rng = run.random_stream("oracle captions")
+    captions, right = oracle_captions(run.study, videos, run.settings.caption_noise, rng)
+    if not any(captions.values()):
+        run.skip("Oracle captions are made from tool labels: add `tools/<video>.csv`.")
+    run.data = f"{run.data.removesuffix(ORACLE)}{ORACLE}"  # which every title and summary shows
+    source = "The captions are an oracle, made from the tool labels of the scored videos too"
+    return captions, [f"{source}; {right:.0%} of them are right."]
 
 
 def some_captions(captions: Captions) -> pd.DataFrame | None:

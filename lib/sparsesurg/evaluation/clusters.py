@@ -54,7 +54,7 @@ class ClusterTask:
             for group, videos in groups(self.run.study, group_by).items():
                 members = [(video, scores) for video, scores in each if video in videos]
                 self.run.scores.add(self.task, method, members, f"global, {group}")
-            if self.task == "phase" and method != "plain_transport":
+            if self.task == "phase" and method not in ("plain_transport", "ours_matched"):
                 self.run.budgets.add(self.task, "no labels", 0, method, each)
 
     def score_globally(self, method: str, probs: Probs, variant: str) -> Each:

@@ -145,7 +145,7 @@ class Recognition:
                 probs["ours"][video] = prediction.probs
                 self._add_case("phase", video, prediction)
         if live:
-            self.run.scores.mark_live("phase", "paper", "paper_dense")
+            self.run.scores.mark_live("phase", *self.others)
 
     def _recognise_live(self) -> None:
         """With `causal`, this takes the place of our offline reading."""
