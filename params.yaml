@@ -53,8 +53,6 @@ by_study:
     active_masks:
       clip_frames: 8  # its tools change within seconds
       batch_clips: 2
-      round_epochs: 25
-      learning_rate: 0.002
       top_space: 0.02  # its tools are small
       crf_size: 64
       focus: 0.1

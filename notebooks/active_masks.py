@@ -90,21 +90,23 @@ partial: bool = False  # go on although some of a round's frames are unreviewed
 timings: str = ""  # another program's log, with the columns workflow and seconds or minutes
 
 # The paper's network; the paper profile has the full sizes
-width: Fixed[Count] = 32
-narrow: Fixed[Whole] = 48  # project the features to this width first; 0 keeps them whole
+width: Fixed[Count] = 16
+narrow: Fixed[Whole] = 32  # project the features to this width first; 0 keeps them whole
 top_space: Fixed[Share] = 0.05  # of a frame's patches, pooled
 top_time: Fixed[Share] = 0.5  # of a clip's frames, pooled
 alpha: Weight = 0.1  # α, the weight of the masks
-first_epochs: Count = 11
-round_epochs: Count = 10
-frames_per_epoch: Whole = 320  # or an eighth of the frames, if that is fewer; 0 is all of them
+frame_presence: Fixed[bool] = False  # true gives it each frame's tools, which `ours` has
+first_epochs: Count = 3
+round_epochs: Count = 1
+repeats: Count = 10  # times that a corrected clip comes in an epoch
+frames_per_epoch: Whole = 0  # on a large study, draw only so many besides those; 0 is all
 batch_clips: Count = 4
-learning_rate: Positive = 1e-3
+learning_rate: Positive = 4e-3
 control: bool = False  # also train a network that has the same masks from the start
 
 # From the paper's maps to masks
 background: Positive = 0.25  # θ
-crf_size: Count = 112  # pixels a side
+crf_size: Count = 224  # pixels a side
 crf_iterations: Whole = 5
 crf_smooth_width: Positive = 0.006  # spatial widths are shares of the side
 crf_smooth_weight: Weight = 3
@@ -147,7 +149,8 @@ if run.trains:
 #
 # > **Our choice.** The paper doesn't say how it pools. Here "top" is the mean of the largest
 # > `top_space` of the patches, then of the largest `top_time` of the frames (top-k pooling),
-# > because a tool fills little of a clip.
+# > because a tool fills little of a clip. With `frame_presence`, time is not pooled, and each frame
+# > has its own logits and labels: that matches the supervision of `ours`.
 
 
 # %%
@@ -157,8 +160,9 @@ def top_mean(values: Tensor, share: float, dim: int) -> Tensor:
 
 
 def pool(maps: Tensor, settings: Settings) -> Tensor:
-    """Equation 1: (T, C, h, w) to (C,)."""
-    return top_mean(top_mean(maps.flatten(2), settings.top_space, 2), settings.top_time, 0)
+    """Equation 1: (T, C, h, w) to (C,), or with `frame_presence` to (T, C)."""
+    by_frame = top_mean(maps.flatten(2), settings.top_space, 2)
+    return by_frame if settings.frame_presence else top_mean(by_frame, settings.top_time, 0)
 
 
 # %% [markdown]
@@ -171,9 +175,8 @@ def pool(maps: Tensor, settings: Settings) -> Tensor:
 #
 # Whatever nobody annotated is $-1$ in $y$ or $M$, and `masked_bce` leaves it out.
 #
-# > **Our choice.** The paper gives neither term's form. The mask term is summed over a frame's
-# > patches, then averaged over frames and tools. Averaged over the patches too, it would be so
-# > small at the paper's $\alpha$ that corrections changed nothing.
+# > **Our choice.** The paper gives neither term's form. Both are means, so $\alpha$ is their ratio
+# > at any resolution.
 
 
 # %%
@@ -181,8 +184,7 @@ def dual_loss(logits: Tensor, tools: Tensor, masks: Tensor | None, settings: Set
     """Equation 2, for one clip. `logits` is A + b, and both it and `masks` are (T, C, h, w)."""
     loss = masked_bce(pool(logits, settings), tools)
     if masks is not None:
-        patches = logits.shape[2] * logits.shape[3]
-        loss = loss + settings.alpha * patches * masked_bce(logits, masks)
+        loss = loss + settings.alpha * masked_bce(logits, masks)
     return loss
 
 
@@ -213,31 +215,30 @@ def sample_clips(
 #
 # First come `first_epochs` on presence alone, then a round of corrections every `round_epochs`.
 # The weights and the optimiser carry over. A person's rounds are days apart, so both are saved.
+#
+# > **Our choice.** The paper has ten epochs to a round, so it sees even the last corrections ten
+# > times. `laptop` can afford one, and shows each corrected clip `repeats` times in it.
 
 
 # %%
-def epoch(clips: list[VideoClip], rng: np.random.Generator, settings: Settings) -> Iterator[list]:
-    """Shuffled batches, until the epoch's frames are spent."""
-    frames_left = sum(len(clip.frames) for clip in clips)
+def epoch(clips: list, corrected: dict, rng: np.random.Generator, settings: Settings) -> list:
+    """Shuffled batches that hold each clip once, and each corrected one `repeats` times."""
+    order = rng.permutation([clip for clip in clips if clip not in corrected])
     if settings.frames_per_epoch:
-        frames_left = min(settings.frames_per_epoch, frames_left / 8)
-    order, size = rng.permutation(len(clips)), settings.batch_clips
-    for start in range(0, len(clips), size):
-        batch = [clips[i] for i in order[start : start + size]]
-        yield batch
-        frames_left -= sum(len(clip.frames) for clip in batch)
-        if frames_left <= 0:
-            return
+        frames = np.cumsum([len(clip.frames) for clip in order])
+        order = order[: 1 + frames.searchsorted(settings.frames_per_epoch)]
+    order = rng.permutation([*order, *list(corrected) * settings.repeats])
+    return np.split(order, range(settings.batch_clips, len(order), settings.batch_clips))
 
 
-def load(batch: Sequence[VideoClip]) -> dict[VideoClip, Tensor]:
-    return {clip: clip.patches() for clip in batch}  # each (T, D, h, w), from disk
+def load(batch: Sequence[VideoClip]) -> list[tuple[VideoClip, Tensor]]:
+    return [(clip, clip.patches()) for clip in batch]  # each (T, D, h, w), from disk
 
 
 def active_learning(
     network: nn.Module,
-    schedule: Iterable[list],  # each round's batches
-    corrections: Sequence[dict[VideoClip, Tensor]],  # the masks that arrive before each round
+    clips: list[VideoClip],
+    corrections: Iterable[dict[VideoClip, Tensor | None]],  # the masks that come before each round
     saved: SavedRounds,
     settings: Settings,
 ) -> Iterator[nn.Module]:
@@ -245,14 +246,18 @@ def active_learning(
     weights = network.train().parameters()
     optimiser = torch.optim.AdamW(weights, settings.learning_rate, weight_decay=1e-4, fused=True)
     masks = {}
-    for number, batches in enumerate(schedule):
-        masks |= corrections[number]
+    for number, new_masks in enumerate(corrections):
+        masks |= new_masks
         if not saved.resume(number, network, optimiser):
+            rng = np.random.default_rng([settings.seed, number])
+            epochs = settings.round_epochs if number else settings.first_epochs
+            batches = chain(*(epoch(clips, masks, rng, settings) for _ in range(epochs)))
             for batch in prefetched(load, batches, network.bias.device, threads=4):
-                loss = 0
-                for clip, maps in zip(batch, network(list(batch.values())), strict=True):
+                loss, class_maps = 0, network([patches for _, patches in batch])
+                for (clip, _), maps in zip(batch, class_maps, strict=True):
                     logits = maps + network.bias[:, None, None]
-                    loss += dual_loss(logits, clip.labels(), masks.get(clip), settings)
+                    tools = clip.labels(settings.frame_presence)
+                    loss += dual_loss(logits, tools, masks.get(clip), settings)
                 optimiser.zero_grad()
                 (loss / len(batch)).backward()
                 optimiser.step()
@@ -261,34 +266,31 @@ def active_learning(
 
 
 # %% [markdown]
-# Up to three networks start from the same weights and see the same batches. The baseline,
-# `weak_only`, never gets a mask. The `control` has all of the masks of `paper` from the start, so
-# only their timing differs.
+# Up to three networks start from the same weights. The baseline, `weak_only`, sees the same batches
+# as `paper` but never a mask. The `control` has all of the masks of `paper` from the start.
 
 
 # %%
 def fit_paper(task: ToolMasks, oracle: Oracle, clips: list[VideoClip], plan: Plan) -> dict:
     """Each network, after each round."""
     run, settings = task.run, task.run.settings
-    rng = run.random_stream("paper")
+    run.random_stream("paper")
     initial = ClipCNN(task.feature_size, len(task.tools), settings.width, settings.narrow)
     networks = task.starting_networks(initial)
     if not run.trains:
         return {name: [network.eval()] for name, network in networks.items()}
 
-    epochs = [settings.first_epochs] + [settings.round_epochs] * len(plan)
-    schedule = [[b for _ in range(n) for b in epoch(clips, rng, settings)] for n in epochs]
     masks = {clip: clip.coverage(task.grid_size) for clip in chain(*plan)}
     corrections = {
-        "weak_only": [{}] * len(schedule),
+        "weak_only": [{}] + [dict.fromkeys(chosen) for chosen in plan],
         "paper": [{}] + [{clip: masks[clip] for clip in chosen} for chosen in plan],
-        "control": [masks] * len(schedule),
+        "control": [masks] + [{}] * len(plan),
     }
     saved = {name: oracle.saved_rounds(name, clips, plan) for name in networks}
 
     def train(name: str) -> list[nn.Module]:
-        network, rounds = networks[name], progress(schedule, f"{name}: rounds")
-        return list(active_learning(network, rounds, corrections[name], saved[name], settings))
+        rounds = progress(corrections[name], f"{name}: rounds")
+        return list(active_learning(networks[name], clips, rounds, saved[name], settings))
 
     return dict(zip(networks, thread_map(train, networks), strict=True))
 
@@ -296,9 +298,9 @@ def fit_paper(task: ToolMasks, oracle: Oracle, clips: list[VideoClip], plan: Pla
 # %% [markdown]
 # ### From maps to masks
 #
-# Tools that the clip's classifier rejects are dropped. The other maps are rectified, enlarged, and
-# divided by their maximum over the **whole clip**, since a maximum per frame would invent a tool in
-# every frame. That gives $N$, and the probability $p = N / (N + \theta)$.
+# Tools that the classifier rejects are dropped. The other maps are rectified, enlarged, and divided
+# by their maximum over the **whole clip**, since a maximum per frame would invent a tool in every
+# frame. That gives $N$, and the probability $p = N / (N + \theta)$.
 #
 # A dense conditional random field (CRF) then lets pixels that are close in place and colour vote
 # for each other, through Gaussian kernels $K_m$. That moves the blurred outline onto the edges:
@@ -313,9 +315,10 @@ def predict(network: nn.Module, patches: Tensor, settings: Settings) -> tuple[Te
     (maps,) = network([patches])
     presence = (pool(maps, settings) + network.bias).sigmoid()
     enlarged = interpolate(maps.relu(), settings.crf_size, mode="bilinear")
-    enlarged = enlarged * (presence >= 0.5)[:, None, None]
+    enlarged = enlarged * (presence >= 0.5)[..., None, None]
     normalised = enlarged / (enlarged.amax((0, 2, 3), keepdim=True) + 1e-6)
-    return presence, maps, normalised / (normalised + settings.background)
+    probs = normalised / (normalised + settings.background)
+    return torch.atleast_2d(presence).amax(0), maps, probs
 
 
 def refine(probs: Tensor, picture: Tensor, settings: Settings, iterations: int) -> Tensor:
@@ -486,11 +489,12 @@ run.budgets.overview()
 #
 # - It gives no width, pooling, loss form, optimiser, threshold, CRF setting or selection formula.
 #   Ours are in the parameters cell; the CRF's are those of IRN (Ahn et al., CVPR 2019).
-# - `laptop` narrows the features and the network, shortens the epochs, and halves the CRF's steps.
-#   In every profile, the CRF's picture has half of `image_size`.
+# - `laptop` narrows the features and the network, has 10 epochs for 81 but repeats the corrected
+#   clips and learns faster, and halves the CRF's steps.
 # - Its intervals resample test clips; ours resample patients, and are wider.
 # - A person corrects the masks of `ours` if it runs, since they leave less to do.
-# - The comparison is not matched: `ours` also gets each frame's tools, and finer features.
+# - `ours` also gets each frame's tools, its own choice of clips, and finer features.
+#   `frame_presence=true selection=minority` gives both methods the same labels.
 #
 # To try next: `rounds=0` for presence alone, `control=true`, and `annotator=human`.
 #

@@ -24,10 +24,12 @@ timestamps:  # the paper's best: two clicks a segment, a fine-tuned Xception, th
 active_masks:
   width: 256
   narrow: 0
-  frames_per_epoch: 0
+  first_epochs: 11
+  round_epochs: 10
+  repeats: 1
+  learning_rate: 0.001
   batch_clips: 8
   clips_per_round: 10
-  crf_size: 224
   crf_iterations: 10
   folds: 5
   our_steps: 3000

@@ -24,6 +24,8 @@ TINY = {
     "active_masks": {
         "first_epochs": 1,
         "round_epochs": 1,
+        "repeats": 2,
+        "frames_per_epoch": 16,
         "rounds": 2,
         "our_steps": 3,
         "crf_size": 16,

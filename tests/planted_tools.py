@@ -34,8 +34,8 @@ class PlantedClip:
         instrument = self.masks.sum(1, keepdim=True)
         self._patches = embed(avg_pool2d(instrument, 4), avg_pool2d(tips, 4))
 
-    def labels(self):
-        return torch.tensor(self.tools).float()
+    def labels(self, by_frame):
+        return torch.tensor(self.presence if by_frame else self.tools).float()
 
     def patches(self, at=np.s_[:]):
         return self._patches[at]

@@ -1,6 +1,7 @@
 """The active_masks notebook: the paper's method, the rounds, and what the last release stored."""
 
 import shutil
+from itertools import chain
 from math import log
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from sparsesurg.annotation.rounds import read_rounds
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.commands.cli import main
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.tool_masks.task import Paper
 from sparsesurg.pipeline.resume import SavedRounds
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.folder import open_study
@@ -30,7 +32,7 @@ QUICK = {"clip_frames": 4, "predict_all": False, "budgets": False}
 
 @pytest.fixture(scope="module")
 def notebook(run, phantom, tmp_path_factory):
-    settings = QUICK | {"control": True, "frames_per_epoch": 0, "budgets": True}
+    settings = QUICK | {"control": True, "budgets": True}
     return run("active_masks", study=phantom, out=tmp_path_factory.mktemp("both"), **settings)
 
 
@@ -57,7 +59,7 @@ def review(study, state, number):
 
 
 def test_the_dual_loss_of_a_clip_worked_by_hand(notebook):
-    settings = SimpleNamespace(top_space=0.5, top_time=0.5, alpha=0.1)
+    settings = SimpleNamespace(top_space=0.5, top_time=0.5, alpha=0.1, frame_presence=False)
     logits = torch.tensor([[[[log(3), -log(3)]], [[5, 5]]], [[[0, -9]], [[5, 5]]]])  # (2, 2, 1, 2)
     tools = torch.tensor([1.0, -1])  # the best patch of the best frame has ¾; the second is unknown
     assert float(notebook.dual_loss(logits, tools, None, settings)) == pytest.approx(-log(0.75))
@@ -65,28 +67,57 @@ def test_the_dual_loss_of_a_clip_worked_by_hand(notebook):
     drawn[0, 0, 0] = torch.tensor([1, 0.5])
     summed = -log(0.75) - (log(0.25) + log(0.75)) / 2
     loss = notebook.dual_loss(logits, tools, drawn, settings)
-    assert float(loss) == pytest.approx(-log(0.75) + 0.1 * summed)
+    assert float(loss) == pytest.approx(-log(0.75) + 0.1 * summed / 2)
+    settings.frame_presence, by_frame = True, torch.tensor([[1.0, -1], [0, -1]])
+    loss = notebook.dual_loss(logits, by_frame, None, settings)
+    assert float(loss) == pytest.approx(-(log(0.75) + log(0.5)) / 2)
+
+
+def test_an_epoch_has_every_clip_and_repeats_the_corrected_ones(notebook):
+    clips, rng = planted_clips(10), np.random.default_rng(0)
+    settings = SimpleNamespace(batch_clips=4, repeats=3, frames_per_epoch=0)
+    seen = list(chain(*notebook.epoch(clips, {clips[0]: None}, rng, settings)))
+    assert [seen.count(clip) for clip in clips] == [3] + [1] * 9
+    settings.frames_per_epoch = 6  # two clips
+    seen = list(chain(*notebook.epoch(clips, {clips[0]: None}, rng, settings)))
+    assert (len(seen), seen.count(clips[0])) == (5, 3)
+
+
+def test_with_each_frames_presence_a_tool_is_dropped_from_the_frames_without_it(notebook):
+    def network(_):
+        return (torch.tensor([4.0, 1]).view(2, 1, 1, 1),)
+
+    network.bias = torch.tensor([-2.0])
+    for by_frame, shown in ((False, [True, True]), (True, [True, False])):
+        settings = SimpleNamespace(**notebook.settings.used() | {"frame_presence": by_frame})
+        presence, _, probs = notebook.predict(network, None, settings)
+        assert presence.tolist() == pytest.approx([0.8808], abs=1e-4)
+        assert (probs.amax((1, 2, 3)) > 0).tolist() == shown
+
+
+def test_the_crf_sees_the_picture_at_its_own_size():
+    stripes = (255 * (torch.arange(16) // 2 % 2)).byte().view(1, 16, 1, 1).expand(1, 16, 16, 3)
+    paper = Paper(None, lambda *_: (None, None, torch.zeros(1, 1, 8, 8)), lambda _, seen: seen)
+    (seen,) = paper.refined(None, None, stripes)
+    assert seen[0, :, 0].tolist() == [0, 255] * 4
 
 
 def test_corrections_teach_the_paper_the_planted_shafts_that_weak_labels_miss(notebook):
     torch.manual_seed(0)
-    train, test, rng = planted_clips(24), planted_clips(9), np.random.default_rng(0)
+    train, test = planted_clips(24), planted_clips(9)
     changed = {"top_space": 0.06, "batch_clips": 6, "learning_rate": 0.01, "crf_size": SIDE}
+    changed |= {"first_epochs": 2, "round_epochs": 8, "repeats": 10, "alpha": 10}
     settings = SimpleNamespace(**notebook.settings.used() | changed)
-    schedule = [
-        [batch for _ in range(epochs) for batch in notebook.epoch(train, rng, settings)]
-        for epochs in (2, 20)
-    ]
 
     def score(corrected):
         torch.manual_seed(0)
         network = notebook.ClipCNN(FEATURES, TOOLS, 12, 0)
         corrections = [{}, {clip: clip.coverage(GRID) for clip in corrected}]
-        *_, last = notebook.active_learning(network, schedule, corrections, SavedRounds(), settings)
+        *_, last = notebook.active_learning(network, train, corrections, SavedRounds(), settings)
         return tool_iou(lambda clip: notebook.predict(last, clip.patches(), settings)[2], test)
 
     weak_only, paper = score([]), score(train[:18])
-    assert paper > max(0.5, weak_only + 0.2)
+    assert paper > max(0.6, weak_only + 0.2)
 
 
 def test_a_clip_with_a_rare_tool_is_chosen_as_often_as_all_the_others(notebook):
@@ -140,7 +171,7 @@ def test_fitting_and_scoring_again_changes_nothing(notebook, monkeypatch):
 def test_a_method_alone_is_what_it_is_beside_the_other(
     notebook, run, phantom, tmp_path, method, others
 ):
-    settings = QUICK | {"frames_per_epoch": 0} | others
+    settings = QUICK | others
     run("active_masks", study=phantom, out=tmp_path, methods=method, **settings)
     both = notebook.run.destination
     assert weights(tmp_path, method) == weights(both, method) != {}

@@ -123,10 +123,13 @@ class Person(Oracle):
         schedule = [*(getattr(settings, name) for name in SCHEDULE), settings.start_from]
         videos = [video_key(video) for video in dict.fromkeys(clip.video for clip in clips)]
         labels = [(clip.frames.tolist(), clip.tools.tolist()) for clip in clips]
+        if settings.frame_presence:
+            labels += [(clip.frames.tolist(), clip.presence.tolist()) for clip in clips]
         stems = []
         for number in range(len(plan) + 1):
             masks = [c.mask_files[n] for c in chain(*plan[:number]) for n in c.frames[c.masked]]
-            name = digest(shape, schedule, videos, labels, content_key(masks), number)
+            repeats = [settings.repeats] if number else []  # the first epochs have no corrections
+            name = digest(shape, schedule + repeats, videos, labels, content_key(masks), number)
             stems.append(private_folder(self.state) / "learners" / name)
         return SavedRounds(method, stems)
 

@@ -24,9 +24,9 @@ class VideoClip(Clip):
     tool_ids: Sequence[int]
     mask_files: Mapping[int, Path] = field(repr=False)
 
-    def labels(self) -> Tensor:
-        """`tools`, on the device."""
-        return send(self.tools, self.features.device).float()
+    def labels(self, by_frame: bool) -> Tensor:
+        """Each frame's `presence` or the clip's `tools`, on the device."""
+        return send(self.presence if by_frame else self.tools, self.features.device).float()
 
     def patches(self, at: Positions = ALL) -> Tensor:
         """(T, D, h, h) features."""

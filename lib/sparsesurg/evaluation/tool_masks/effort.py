@@ -19,14 +19,16 @@ def report_effort(
 ) -> None:
     """Write and show each round's work, and the tables of `times` that a person logged.
 
-    The rounds are those of `paper` if it ran. A simulated annotator's pixels stand in for time.
+    The rounds are those of `paper` if it ran. A simulated annotator's pixels stand in for time,
+    and those still wrong at the end show how well the corrections were learned.
     """
     run, rows = task.run, []
     for number, clips in enumerate(models.plans[run.methods[0]], start=1):
         row = {"round": number, "clips": len(clips), "masks": sum(len(c.masked) for c in clips)}
         if models.networks and run.settings.annotator == "simulated":
-            before = models.networks["paper"][number - 1]
+            before, final = models.networks["paper"][number - 1], models.networks["paper"][-1]
             row["corrected_pixels"] = sum(_wrong_pixels(paper, before, clip) for clip in clips)
+            row["wrong_at_the_end"] = sum(_wrong_pixels(paper, final, clip) for clip in clips)
         rows.append(row)
     shutil.rmtree(run.out / "effort", ignore_errors=True)
     for name, table in {"rounds": pd.DataFrame(rows), **times}.items():

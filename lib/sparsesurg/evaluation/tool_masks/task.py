@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from sparsesurg.inference.active_masks import MaskPredictor
-from sparsesurg.methods.instruments.data import Frame, thumbnails
+from sparsesurg.methods.instruments.data import Frame
 from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
 from sparsesurg.pipeline.clips import VideoClip, video_clips
 from sparsesurg.pipeline.experiment import Experiment
@@ -55,10 +55,10 @@ class Paper(NamedTuple):
     refine: Callable[[Tensor, Tensor], Tensor]  # a frame's probs, given its (3, S, S) picture
 
     def refined(self, network: nn.Module, patches: Tensor, pictures: Tensor) -> Iterator[Tensor]:
-        """Each frame's (C, S, S) probabilities after the CRF."""
+        """Each frame's (C, S, S) probabilities after the CRF, which sees its picture at side S."""
         _, _, probs = self.predict(network, patches)
-        small = interpolate(thumbnails(pictures).movedim(-1, 1), probs.shape[-1], mode="bilinear")
-        return map(self.refine, probs, small)
+        resized = interpolate(pictures.movedim(-1, 1).float(), probs.shape[-1], mode="area")
+        return map(self.refine, probs, resized)
 
 
 class ToolMasks:
