@@ -52,6 +52,7 @@ from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.scores import FEWEST_PATIENTS, RESAMPLES
 from sparsesurg.metrics.timelines import timeline_scores
+from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.sam import Tracker
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.features import Features
@@ -169,9 +170,12 @@ def our_features(store: Features, video: Video) -> Tensor:
 if "features" in wanted:
     video = footage(scratch / "short" / "a.mp4", source, 480, sized(300))
     store = Features(open_study(video.path.parent), encoder, image_size, run.device)
-    ways = partial(our_features, store, video), partial(plain_features, store.network, video)
+    ways = (
+        partial(our_features, store, video),
+        partial(plain_features, Encoder(encoder, image_size).eval(), video),
+    )
     ours, plain = race.against(task := "480p to features", "OpenCV and timm", *ways)
-    race.judge(task, "OpenCV and timm", 3, 1 - cosine_similarity(ours, plain).min(), 1e-3)
+    race.judge(task, "OpenCV and timm", 3, 1 - cosine_similarity(ours, plain).min(), 0.01)
 
 # %% [markdown]
 # ## The CRF

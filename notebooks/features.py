@@ -23,7 +23,7 @@ import torch
 
 from sparsesurg import defaults
 from sparsesurg.features.out_of_body import screening
-from sparsesurg.pipeline.features import SPATIAL_LABELS, Features
+from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.run import Run
 from sparsesurg.pipeline.settings import Count, RateOrAuto
 from sparsesurg.speed.device import pick_device
@@ -67,7 +67,7 @@ else:
     rate = mask_rate = settings.sample_rate
 settings.resolve("sample_rate", rate)
 sampled = {video: video.sample(rate) for video in run.study.videos}
-if run.study.having(*SPATIAL_LABELS):
+if run.study.having("tools", "masks", "regions"):
     sampled = {video: np.union1d(sampled[video], video.sample(mask_rate)) for video in sampled}
 wanted = {v: np.union1d(sampled[v], working_frames(run.study, v, rate)) for v in sampled}
 
@@ -76,8 +76,8 @@ wanted = {v: np.union1d(sampled[v], working_frames(run.study, v, rate)) for v in
 # gives three things:
 #
 # - one vector for the **frame**: a transformer's class token, or a convolutional network's average;
-# - a grid of **patch** vectors, kept if the study has labels that can use them;
-# - 16 **parts**, the k-means centres of the frame's patches, which are always kept.
+# - a grid of **patch** vectors, kept in four bits a value;
+# - 16 **parts**, the k-means centres of the frame's patches.
 #
 # Timelines also read **motion**, a coarse grid of optical flow at each tick.
 #
@@ -87,11 +87,9 @@ wanted = {v: np.union1d(sampled[v], working_frames(run.study, v, rate)) for v in
 # %%
 decode = partial(screening, run.study, run.device)  # the next section needs the same pictures
 store = Features(run.study, settings.encoder, settings.image_size, run.device, decode=decode)
-encoded = store.prepare(wanted, *store.kinds)
-run.lap("encode")
-store.prepare_recordings(sampled)
+encoded = store.prepare(wanted, *store.kinds, "motion")
 store.export(run.out)
-run.lap("motion")
+run.lap("encode")
 
 # %% [markdown]
 # ## What may be shown
@@ -117,7 +115,7 @@ run.lap("withhold")
 # %% [markdown]
 # ## What the encoder sees
 #
-# Below each crop, its patches (if kept) are painted by their first three principal components.
+# Below each crop, its patches are painted by their first three principal components.
 # Things that the encoder tells apart get different colours, though it never saw a label.
 
 # %%
@@ -127,7 +125,7 @@ rows = {
     "frame": list(pictures.values()),
     "crop": [find_crop(video).cut(picture, side) for picture in pictures.values()],
 }
-if pictures and "patches" in store.kinds:
+if pictures:
     patches = store.patches(video, np.array(list(pictures))).movedim(1, -1).cpu()  # (N, h, w, D)
     components = patches @ torch.pca_lowrank(patches.flatten(0, 2), 3)[2]
     components -= components.mean((0, 1, 2))

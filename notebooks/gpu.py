@@ -23,6 +23,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import timm
 import torch
@@ -39,6 +40,7 @@ from sparsesurg.commands.cells import run_cells
 from sparsesurg.commands.runner import resolve
 from sparsesurg.errors import InputError
 from sparsesurg.evaluation.race import Race, eager
+from sparsesurg.features.chunks import Pass
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.ordered import ordered_posterior
@@ -59,6 +61,7 @@ from sparsesurg.pipeline.run import Run
 from sparsesurg.pipeline.settings import Count, Positive
 from sparsesurg.speed.device import pick_device
 from sparsesurg.speed.gpu import replayed
+from sparsesurg.speed.precision import has_int8
 from sparsesurg.study.folder import open_study
 from sparsesurg.views.charts import ratios
 from sparsesurg.views.theme import show
@@ -244,16 +247,18 @@ if "features" not in skipped:
     task, source = "480p to features", max(run.study.videos, key=lambda video: len(video.frames))
     video = footage(scratch / "long" / "a.mp4", source, 480, 1200 * scale)
     store = Features(open_study(video.path.parent), encoder, image_size, card)
-    wanted = {video: video.sample(1).tolist()}
-    chunks = race.time(task, "decoder", lambda: [chunk[2] for chunk in store.chunks(wanted)])
+    passes = [Pass(video, set(video.sample(1).tolist()), set())]
+    chunks = race.time(task, "decoder", lambda: list(store.chunks(passes)))
+    chunks = [np.stack(list(chunk.squares.values())) for chunk in chunks]
     race.time(task, "encoder", lambda: [encode(store.network, c, card)["frames"] for c in chunks])
     race.time(task, "ours", partial(together, store, {video: video.sample(1)}))
     race.judge(task, max("decoder", "encoder", key=partial(race.seconds, task)), round(1 / 1.15, 2))
     with eager():
-        on_cpu = encode(deepcopy(store.network).cpu(), chunks[0], torch.device("cpu"))["frames"]
+        plain = Encoder(encoder, image_size).eval()
+        on_cpu = encode(plain, chunks[0], torch.device("cpu"))["frames"]
     on_card = encode(store.network, chunks[0], card)["frames"].cpu()
     gap = 1 - torch.cosine_similarity(on_card, on_cpu).min()
-    race.note(task, "ours", "the CPU", gap=gap, allowed=1e-3)
+    race.note(task, "ours", "the CPU", gap=gap, allowed=0.01 if has_int8(card) else 1e-3)
 
 # %% [markdown]
 # ## The answer

@@ -7,9 +7,13 @@ from conftest import write_video
 
 from sparsesurg.errors import InputError
 from sparsesurg.features.cache import FeatureStore
+from sparsesurg.features.chunks import CHUNK, Pass
 from sparsesurg.files import atomic
-from sparsesurg.pipeline import features as module
+from sparsesurg.kernels.packing import pack, unpack
 from sparsesurg.pipeline.features import Features
+from sparsesurg.study.border import find_crop
+from sparsesurg.study.container import Container
+from sparsesurg.study.folder import open_study
 
 FRAMES = np.arange(50)
 
@@ -42,7 +46,7 @@ def test_an_interrupted_run_resumes_with_the_same_result(folder, encoder, tmp_pa
     put = FeatureStore.put
 
     def interrupted(store, frames, values):
-        if frames[0] == module.CHUNK:
+        if frames[0] == CHUNK:
             raise KeyboardInterrupt
         put(store, frames, values)
 
@@ -50,7 +54,7 @@ def test_an_interrupted_run_resumes_with_the_same_result(folder, encoder, tmp_pa
         patch.setattr(FeatureStore, "put", interrupted)
         encode(folder, encoder)
     count, resumed, _ = encode(folder, encoder)
-    assert count == 50 - module.CHUNK
+    assert count == 50 - CHUNK
     assert torch.equal(resumed, expected)
 
 
@@ -61,6 +65,38 @@ def test_an_export_spares_a_colleague_the_encoding(folder, encoder, tmp_path):
     count, found, _ = encode(folder, encoder, exported=str(tmp_path / "out"))
     assert count == 0
     assert torch.equal(found, expected)
+
+
+def test_a_chain_decodes_once_and_encodes_no_frame_twice(folder, encoder, monkeypatch):
+    study, video = folder.open()
+    find_crop(video)
+    decoded, read = [], Container.read
+    monkeypatch.setattr(
+        Container, "read", lambda c, frames: decoded.extend(frames) or read(c, frames)
+    )
+    timelines, clips = (Features(study, encoder, 32, torch.device("cpu")) for _ in range(2))
+    assert timelines.prepare_recordings({video: FRAMES[4::5]}) == 10
+    assert len(decoded) == len(set(decoded)) == 30
+    assert clips.prepare({video: FRAMES[4::5]}, "patches") == 0
+
+
+def test_motion_is_the_same_across_chunks_and_passes(folder, phantom):
+    video = open_study(phantom).videos[0]
+    whole = Pass(video, set(), set(video.frames[: CHUNK + 3].tolist()))
+    together = np.concatenate([chunk.motion() for chunk in whole.chunks(16)])
+    alone = [next(Pass(video, set(), {n}).chunks(16)).motion()[0] for n in whole.frames]
+    assert np.array_equal(together, alone)
+    assert together[CHUNK].any()
+    every = Pass(folder.open()[1], set(range(50)), {7, 49})
+    assert [(p.frames[0], p.moving) for p in every.split()] == [(0, {7}), (32, {49})]
+
+
+def test_patches_keep_their_direction_in_a_quarter_of_the_room():
+    patches = torch.randn(3, 16, 16, 384) * torch.rand(384) + torch.randn(384)
+    packed = pack(patches)
+    assert packed[0].nbytes < 0.26 * patches[0].half().nbytes
+    assert torch.cosine_similarity(unpack(packed), patches, -1).min() > 0.995
+    assert torch.equal(unpack(packed[None])[0], unpack(packed))
 
 
 def test_a_failed_write_leaves_no_file(tmp_path):

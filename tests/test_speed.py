@@ -1,17 +1,20 @@
 """The quick forms give what the plain ones give. Nothing here is timed."""
 
+import sys
 import threading
 
 import numpy as np
 import pytest
 import torch
-from conftest import write_video
+from conftest import save_model, write_video
 
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.evaluation.race import Race, eager
+from sparsesurg.models.encoder import frozen_encoder
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.scoreboard import read_scores
+from sparsesurg.speed.precision import has_int8
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study import container
 from sparsesurg.study.folder import open_study
@@ -32,6 +35,35 @@ def test_mixed_precision_follows_the_hardware_and_gives_float32(monkeypatch, has
     assert found.dtype == torch.float32
     assert torch.equal(found, expected) is not has_it
     assert found.dist(expected) < 0.02 * expected.norm()
+
+
+def encoders(name):
+    pictures = torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
+    quick = frozen_encoder(name, 64, torch.device("cpu"))
+    with torch.no_grad(), eager():
+        return quick, pictures, frozen_encoder(name, 64, torch.device("cpu"))(pictures)
+
+
+@pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this processor is not x86")
+@pytest.mark.parametrize("has_it", [True, False])
+@torch.no_grad()
+def test_integers_give_the_plain_features_in_any_batch(tmp_path, monkeypatch, has_it):
+    if not has_it:
+        monkeypatch.setattr("sparsesurg.speed.precision.has_bfloat16", lambda _: False)
+    options = {"embed_dim": 96, "depth": 2, "init_values": 0.7, "reg_tokens": 2, "num_classes": 0}
+    quick, pictures, expected = encoders(save_model(tmp_path, "vit_tiny_patch16_224", **options))
+    assert type(quick.network.blocks).__name__ == "Int8Blocks"
+    assert sys.modules["openvino_telemetry"] is None
+    for ours, plain in zip(quick(pictures), expected, strict=True):
+        assert torch.cosine_similarity(ours, plain, -1).min() > 0.999
+    alone = thread_map(torch.no_grad()(lambda one: quick(one)[0]), pictures.split(1), 3)
+    torch.testing.assert_close(torch.cat(list(alone)), quick(pictures)[0], atol=0.05, rtol=0)
+
+
+def test_a_network_that_integers_would_change_stays_plain(encoder, fpn_encoder, monkeypatch):
+    monkeypatch.setattr("sparsesurg.speed.int8.FAITHFUL", 1)
+    for name in (encoder, fpn_encoder):
+        assert "Int8" not in str(encoders(name)[0])
 
 
 def test_thread_map_keeps_the_order_the_cores_and_the_faults():

@@ -17,11 +17,11 @@ from sparsesurg import defaults
 from sparsesurg.errors import InputError
 from sparsesurg.files import atomic
 from sparsesurg.models.weights import is_spare, local_folder
-from sparsesurg.speed.precision import compute_dtype
+from sparsesurg.speed.precision import compute_dtype, has_int8
 from sparsesurg.study.video import Video, visible
 
 DECODING = ("study/container.py", "study/video.py", "study/border.py")
-ENCODING = ("models/encoder.py", "kernels/parts.py")
+ENCODING = ("models/encoder.py", "speed/int8.py", "kernels/parts.py", "kernels/packing.py")
 
 
 def digest(*parts: object) -> str:
@@ -63,7 +63,8 @@ def feature_folder(video: Video, kind: str, encoder: str, size: int, device: tor
     elif kind == "pixels":
         recipe = (_code_key(*DECODING), size)
     else:
-        recipe = (_code_key(*DECODING, *ENCODING), size, encoder, compute_dtype(device))
+        precision = compute_dtype(device), has_int8(device)
+        recipe = (_code_key(*DECODING, *ENCODING), size, encoder, *precision)
     return Path("features", digest(video_key(video), recipe), kind)
 
 

@@ -3,15 +3,13 @@
 A frame is described from itself and from earlier frames only, so this also serves live.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import cv2
 import numpy as np
 
-from sparsesurg.study.border import find_crop
 from sparsesurg.study.container import INSTANT
-from sparsesurg.study.video import Video
 
 SIDE = 128  # pixels of the square on which flow is measured
 CELLS = 8  # along each side of the grid
@@ -45,17 +43,3 @@ def frame_grid(squares: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
         directed = np.dstack([flow, -flow]).clip(0) / np.float32(np.ptp(times))
         speeds += cv2.resize(directed, (CELLS, CELLS), interpolation=cv2.INTER_AREA)
     return speeds.astype(np.float16)
-
-
-def video_grids(video: Video, frames: Sequence[int]) -> Iterator[np.ndarray]:
-    """`frame_grid` of each of a video's rising frame numbers, in a single pass."""
-    windows = [recent(video.times, position) for position in video.frames.searchsorted(frames)]
-    needed = np.unique(np.concatenate(windows))
-    pictures = zip(needed, video.read(video.frames[needed]), strict=True)
-    squares: dict[int, np.ndarray] = {}
-    for window in windows:
-        while window[-1] not in squares:
-            position, picture = next(pictures)
-            squares[position] = find_crop(video).cut(picture, SIDE)
-        yield frame_grid([squares[position] for position in window], video.times[window])
-        squares = {position: squares[position] for position in squares if position >= window[0]}

@@ -10,11 +10,12 @@ import torch
 
 from sparsesurg.errors import InputError
 from sparsesurg.features.camera import Camera
+from sparsesurg.features.chunks import CHUNK
 from sparsesurg.features.motion import recent
 from sparsesurg.features.recording import Recording
 from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.models.encoder import Encoder
-from sparsesurg.pipeline.features import CHUNK, Features, encode
+from sparsesurg.pipeline.features import Features, encode
 from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import send
 from sparsesurg.study.container import INSTANT

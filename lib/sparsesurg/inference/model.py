@@ -10,7 +10,7 @@ import torch
 from sparsesurg.errors import InputError
 from sparsesurg.features.cache import model_key
 from sparsesurg.inference.result import Result
-from sparsesurg.models.encoder import Encoder
+from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.saved import SavedModel
 from sparsesurg.study.folder import lone_study
@@ -27,14 +27,14 @@ class Model:
     def network(self) -> Encoder:
         """The frozen encoder, loaded when it is first needed."""
         self._expect(model_key(self.encoder), self.encoder)
-        return Encoder(self.encoder, self.saved.settings["image_size"]).to(self.device).eval()
+        return frozen_encoder(self.encoder, self.saved.settings["image_size"], self.device)
 
     def predict(self, video: str | Path, fps: float | None = None, live: bool = False) -> Result:
         """Read a file, or a folder of parts or of images whose source had `fps` frames a second."""
         if fps is not None and not 0 < fps < math.inf:
             raise InputError(f"fps={fps}: a rate is a number above 0.")
         study, size = lone_study(video, fps), self.saved.settings["image_size"]
-        features = Features(study, self.encoder, size, self.device)
+        features = Features(study, self.encoder, size, self.device, kinds=("frames", "parts"))
         self._expect(features.identity, video)
         if not study.videos[0].precomputed:
             features.network = self.network

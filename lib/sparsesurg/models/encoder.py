@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from sparsesurg.models.weights import timm_model
-from sparsesurg.speed.precision import mixed
+from sparsesurg.speed.precision import has_int8, mixed
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -50,3 +51,15 @@ class Encoder(nn.Module):
         side = int(np.sqrt(tokens.shape[1] - prefix))
         frame = tokens[:, 0] if prefix else tokens.mean(1)
         return frame, tokens[:, prefix:].unflatten(1, (side, side))
+
+
+def frozen_encoder(name: str, size: int, device: torch.device) -> Encoder:
+    """One that is never trained, in the quickest form that the device has."""
+    with torch.random.fork_rng([]):  # or a run would depend on whether this was needed
+        encoder = Encoder(name, size).to(device).eval()
+    if has_int8(device):
+        from sparsesurg.speed.int8 import quantise
+
+        blots = torch.randn(1, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+        quantise(encoder.network, interpolate(blots, encoder.size, mode="bicubic"))
+    return encoder

@@ -1,9 +1,8 @@
 """Features of a study's frames: computed once, then read from the cache."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,11 @@ from torch import Tensor
 
 from sparsesurg.errors import InputError
 from sparsesurg.features.cache import FeatureStore, feature_folder, model_key
-from sparsesurg.features.motion import video_grids
+from sparsesurg.features.chunks import CHUNK, Chunk, Decode, Pass
 from sparsesurg.features.recording import Recording
+from sparsesurg.kernels.packing import pack, unpack
 from sparsesurg.kernels.parts import frame_parts
-from sparsesurg.models.encoder import Encoder
+from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.progress import progress
 from sparsesurg.speed.device import batch_for
 from sparsesurg.speed.gpu import send
@@ -25,11 +25,8 @@ from sparsesurg.study.folder import Study
 from sparsesurg.study.vectors import read_vectors
 from sparsesurg.study.video import Video
 
-CHUNK = 32  # frames per file, which is also the most that an interruption loses
-MOTION_CHUNK = 512
 PARTS = 16
-SPATIAL_LABELS = ("tools", "masks", "regions")
-Chunk = tuple[Video, list[int], np.ndarray]  # frames of a video, and their (N, S, S, 3) pictures
+ENCODED = ("frames", "parts", "patches")  # the kinds of feature that the encoder gives
 
 
 @dataclass
@@ -41,7 +38,8 @@ class Features:
     size: int
     device: torch.device
     exported: str = ""  # the OUT of a `features` run, read before anything is computed
-    decode: Callable[[Video, Sequence[int]], Iterator[np.ndarray]] = Video.read
+    decode: Decode | None = None  # in place of `Video.read`; it is called by one thread, in order
+    kinds: tuple[str, ...] = ENCODED  # kept of every frame that is encoded, so that none is twice
     _stores: dict[tuple[Video, str], FeatureStore] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -51,45 +49,24 @@ class Features:
             return f"precomputed, {first.shape[1]} values"
         return model_key(self.encoder)
 
-    @property
-    def kinds(self) -> tuple[str, ...]:
-        """Patch features are large, so they are kept only where some label can use them."""
-        if self.study.having(*SPATIAL_LABELS):
-            return ("frames", "parts", "patches")
-        return ("frames", "parts")
-
     def prepare(self, wanted: dict[Video, np.ndarray], *kinds: str) -> int:
-        """Compute what is missing of frames, parts, patches or pixels, and count those frames."""
-        missing = {
-            video: sorted({n for kind in kinds for n in self._store(video, kind).missing(frames)})
-            for video, frames in wanted.items()
-            if not video.precomputed
-        }
-        total = sum(map(len, missing.values()))
+        """Compute what is missing of frames, parts, patches, pixels or motion.
+
+        Gives the number of frames that lacked more than their motion.
+        """
+        passes = [self._missing(video, wanted[video], kinds) for video in wanted]
+        passes = [one for one in passes if one.frames]
+        total, encoded = sum(len(p.frames) for p in passes), sum(len(p.encoded) for p in passes)
+        network = self.network if encoded and set(kinds) & set(ENCODED) else None
         if total:
-            network = None if kinds == ("pixels",) else self.network
             with progress(None, "encode frames", total, hidden=total <= CHUNK) as bar:
-                # This thread decodes, while others encode and write.
-                for count in thread_map(
-                    partial(self._encode, network, kinds), self.chunks(missing)
-                ):
+                for count in thread_map(partial(self._keep, network, kinds), self.chunks(passes)):
                     bar.update(count)
-        return total
+        return encoded
 
     def prepare_recordings(self, wanted: dict[Video, np.ndarray]) -> int:
         """Compute what `recording` lacks, and count the frames that had to be encoded."""
-        encoded = self.prepare(wanted, "frames", "parts")
-        missing = {
-            video: frames
-            for video in wanted
-            if not video.precomputed
-            and (frames := self._store(video, "motion").missing(wanted[video]))
-        }
-        total = sum(map(len, missing.values()))
-        with progress(None, "measure motion", total, hidden=total <= 10 * CHUNK) as bar:
-            for count in thread_map(self._measure_motion, missing.items()):
-                bar.update(count)
-        return encoded
+        return self.prepare(wanted, "frames", "parts", "motion")
 
     def recording(self, video: Video, frames: np.ndarray) -> Recording:
         """All that a timeline method reads of some rising frames, computed if it is missing."""
@@ -119,12 +96,12 @@ class Features:
         if video.precomputed:  # such a frame is its own only part
             vectors = send(read_vectors(video.path)[frames], self.device)
             return vectors if kind == "frames" else vectors[..., None]
-        return send(self._store(video, kind).get(frames), self.device).float().movedim(-1, 1)
+        return self._sent(kind, self._store(video, kind).get(frames)).float().movedim(-1, 1)
 
     def batch(self, kind: str, clips: Sequence[tuple[Video, np.ndarray]]) -> Tensor:
-        """(B, T, C, H, W): equally long clips, sent to the device in one piece and as stored."""
+        """(B, T, C, H, W): equally long clips, sent to the device at once. Pixels stay bytes."""
         values = np.stack([self._store(video, kind).get(frames) for video, frames in clips])
-        return send(values, self.device).movedim(-1, 2)
+        return self._sent(kind, values).movedim(-1, 2)
 
     def export(self, out: Path) -> None:
         """Put everything prepared into a run's output, where DVC can track it."""
@@ -134,40 +111,49 @@ class Features:
     @cached_property
     def network(self) -> Encoder:
         """The encoder, loaded when it is first needed."""
-        with torch.random.fork_rng([]):  # or a run would depend on whether this was needed
-            network = Encoder(self.encoder, self.size)
+        network = frozen_encoder(self.encoder, self.size, self.device)
         if network.size != self.size:
             raise InputError(
                 f"image_size must be a multiple of the patch size of '{self.encoder}', "
                 f"such as {network.size}."
             )
-        return network.to(self.device).eval()
+        return network
 
-    def chunks(self, wanted: dict[Video, list[int]]) -> Iterator[Chunk]:
-        """The encoder's input."""
-        for video, frames in wanted.items():
-            pictures = self.decode(video, frames)
-            squares = (find_crop(video).cut(picture, self.size) for picture in pictures)
-            for start in range(0, len(frames), CHUNK):
-                yield video, frames[start : start + CHUNK], np.stack(list(islice(squares, CHUNK)))
+    def chunks(self, passes: Sequence[Pass]) -> Iterator[Chunk]:
+        """The encoder's input. Several threads decode, where a video can be entered midway."""
+        if self.decode or not all(len(one.video.keyframes) > 1 for one in passes):
+            for one in passes:
+                yield from one.chunks(self.size, self.decode or Video.read)
+            return
+        for one in passes:
+            find_crop(one.video)  # once, and not in each thread
+        parts = (part for one in passes for part in one.split())
+        for chunks in thread_map(lambda part: list(part.chunks(self.size)), parts):
+            yield from chunks
 
-    def _encode(self, network: Encoder | None, kinds: tuple[str, ...], chunk: Chunk) -> int:
-        video, frames, pictures = chunk
-        if "pixels" in kinds:
-            self._store(video, "pixels").put(frames, pictures)
-        if network:
-            values = encode(network, pictures, self.device)
+    def _missing(self, video: Video, frames: np.ndarray, kinds: tuple[str, ...]) -> Pass:
+        kinds = () if video.precomputed else kinds
+        missing = {kind: self._store(video, kind).missing(frames) for kind in kinds}
+        moving = set(missing.pop("motion", []))
+        return Pass(video, set().union(*missing.values()), moving)
+
+    def _keep(self, network: Encoder | None, kinds: tuple[str, ...], chunk: Chunk) -> int:
+        video, frames = chunk.video, list(chunk.squares)
+        if frames:
+            pictures = np.stack(list(chunk.squares.values()))
+            if "pixels" in kinds:
+                self._store(video, "pixels").put(frames, pictures)
+            values = encode(network, pictures, self.device) if network else {}
             for kind in values.keys() & {*kinds, *self.kinds}:
-                self._store(video, kind).put(frames, values[kind].cpu().numpy())
-        return len(frames)
+                value = pack(values[kind]) if kind == "patches" else values[kind]
+                self._store(video, kind).put(frames, value.cpu().numpy())
+        if chunk.windows:
+            self._store(video, "motion").put(list(chunk.windows), chunk.motion())
+        return len({*frames, *chunk.windows})
 
-    def _measure_motion(self, wanted: tuple[Video, list[int]]) -> int:
-        video, frames = wanted
-        grids = video_grids(video, frames)
-        for start in range(0, len(frames), MOTION_CHUNK):
-            chunk = np.stack(list(islice(grids, MOTION_CHUNK)))
-            self._store(video, "motion").put(frames[start : start + MOTION_CHUNK], chunk)
-        return len(frames)
+    def _sent(self, kind: str, stored: np.ndarray) -> Tensor:
+        values = send(stored, self.device)
+        return unpack(values) if kind == "patches" else values
 
     def _store(self, video: Video, kind: str) -> FeatureStore:
         if (video, kind) not in self._stores:
@@ -181,8 +167,8 @@ class Features:
 @torch.inference_mode()
 def encode(network: Encoder, pictures: np.ndarray, device: torch.device) -> dict[str, Tensor]:
     """Each kind of feature of (N, S, S, 3) pictures."""
-    batches = send(pictures, device).split(batch_for(device))
-    vectors, patches = zip(*map(network, batches), strict=True)
-    grid = torch.cat(patches).half()
-    parts = frame_parts(grid.float().flatten(1, 2), PARTS).half()
-    return {"frames": torch.cat(vectors), "parts": parts, "patches": grid}
+    batches = []
+    for batch in send(pictures, device).split(batch_for(device)):
+        vectors, patches = network(batch)
+        batches.append((vectors, frame_parts(patches.flatten(1, 2), PARTS).half(), patches))
+    return dict(zip(ENCODED, map(torch.cat, zip(*batches, strict=True)), strict=True))

@@ -11,6 +11,7 @@ from sparsesurg.study.video import Video
 
 DARK = 20  # the brightest channel of a border pixel, out of 255
 LIT_SHARE = 0.15  # of a row or column; less than this is an overlay's text, not the scene
+HALVED_FROM = 3  # times the wanted size; halving is ten times as quick as any other shrinking
 
 
 def resize(picture: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -32,7 +33,11 @@ class Crop:
 
     def cut(self, picture: np.ndarray, side: int) -> np.ndarray:
         """The scene in an (H, W, C) frame, stretched to a square."""
-        return resize(picture[self.rows, self.columns], side, side)
+        scene = picture[self.rows, self.columns]
+        while scene.shape[2:] == (3,) and min(scene.shape[:2]) >= HALVED_FROM * side:
+            height, width = scene.shape[0] // 2, scene.shape[1] // 2
+            scene = resize(scene[: 2 * height, : 2 * width], height, width)
+        return resize(scene, side, side)
 
     def restore(self, scores: np.ndarray) -> np.ndarray:
         """(C, h, w) scores over the scene, as (C, H, W) over the source frame; 0 on the border."""
@@ -66,4 +71,4 @@ def crop_of(pictures: Iterable[np.ndarray]) -> Crop:
 @cache
 def find_crop(video: Video) -> Crop:
     """The crop of a whole video."""
-    return crop_of(resize(picture, *video.size) for picture in video.glimpses(16))
+    return crop_of(resize(picture, *video.size) for picture in video.glimpses(16, quickly=True))

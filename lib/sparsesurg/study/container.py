@@ -1,6 +1,5 @@
 """One video file: when its frames are shown, and their pictures."""
 
-import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,11 +14,12 @@ from PIL import Image
 
 from sparsesurg.errors import InputError
 from sparsesurg.limits import LONGEST, measure
+from sparsesurg.speed.cores import cores
 
 INSTANT = 1e-3  # seconds; some containers round their time stamps to this
 REORDERED = 16  # the most frames by which a codec shows one out of its stored order
-LEAP = 24  # frames that a seek must spare to be worth it
-THREADS = "AUTO" if (os.cpu_count() or 1) > 2 else "SLICE"  # frame threads need cores to spare
+LEAP = 12  # frames that a seek must spare to be worth it
+MOST_THREADS = 8
 JOINABLE = ("mpegts", "mpeg")  # streams that are joined end to end, each with its own clock
 OPEN_ENDED = ("matroska", "flv", "asf")  # whose header gives one length for all their streams
 CLOCK_JUMP = 3600  # seconds forwards that mean another clock, not a pause
@@ -95,7 +95,8 @@ class Container:
 
     def _displayed(self, frame: av.VideoFrame) -> np.ndarray:
         """With square pixels, and the right way up."""
-        rgb, width = frame.to_ndarray(format="rgb24"), round(frame.width * self.pixel_aspect)
+        rgb = frame.to_ndarray(format="rgb24", threads=1)
+        width = round(frame.width * self.pixel_aspect)
         if width != frame.width:
             measure(self.path, width, frame.height)
             rgb = np.array(Image.fromarray(rgb).resize((width, frame.height)))
@@ -123,10 +124,11 @@ class Container:
 
     def _leaps(self, position: int, target: int) -> list[int | None]:
         """The key frames to try decoding from, where that spares many frames; None is no seek."""
-        before = self.keyframes[self.keyframes < target - REORDERED].tolist()
-        if target > position + LEAP and target in self.keyframes:
-            return [target, before[-1] if before else 0]  # an open group's index can mislead
-        return [before[-1] if before and before[-1] > position + LEAP else None]
+        latest, surest = (
+            int(self.keyframes[self.keyframes <= frame].max(initial=0))
+            for frame in (target, target - REORDERED - 1)  # an open group's index can mislead
+        )
+        return [latest, surest] if latest > position + LEAP else [None]
 
     def _undecodable(self, first_key: int) -> int:
         """How many frames, at the start of a file that was cut, are built from missing ones."""
@@ -177,7 +179,9 @@ class Container:
                     raise InputError(f"{self.path} has no video stream. Remove it.")
                 if stream.codec_context is None:
                     raise InputError(f"FFmpeg has no decoder for {self.path}. Re-encode it.")
-                stream.codec_context.thread_type = THREADS
+                codec = stream.codec_context  # frame threads need cores to spare
+                codec.thread_type = "AUTO" if cores() > 2 else "SLICE"
+                codec.thread_count = min(cores(), MOST_THREADS)
                 yield container, stream
         except av.FFmpegError as error:
             raise InputError(

@@ -188,10 +188,10 @@ class Video:
                 picture = np.array(Image.fromarray(picture).resize(self.size[::-1]))
             yield picture
 
-    def glimpses(self, count: int) -> Iterator[np.ndarray]:
-        """A few pictures from all over the video."""
-        picks = np.unique(np.linspace(0, len(self.frames) - 1, count).astype(int))
-        return self.read(self.frames[picks])
+    def glimpses(self, count: int, quickly: bool = False) -> Iterator[np.ndarray]:
+        """A few pictures from all over the video; `quickly`, key frames if there are enough."""
+        among = self.keyframes if quickly and len(self.keyframes) >= count else self.frames
+        return self.read(among[np.unique(np.linspace(0, len(among) - 1, count).astype(int))])
 
     @cached_property
     def _parts(self) -> list[Container]:
