@@ -17,7 +17,7 @@ from sparsesurg import defaults
 from sparsesurg.errors import InputError
 from sparsesurg.files import atomic
 from sparsesurg.models.weights import is_spare, local_folder
-from sparsesurg.speed.precision import compute_dtype, has_int8
+from sparsesurg.speed.precision import compute_dtype, has_int8, rounds
 from sparsesurg.study.video import Video, visible
 
 DECODING = ("study/container.py", "study/video.py", "study/border.py")
@@ -63,7 +63,7 @@ def feature_folder(video: Video, kind: str, encoder: str, size: int, device: tor
     elif kind == "pixels":
         recipe = (_code_key(*DECODING), size)
     else:
-        precision = compute_dtype(device), has_int8(device)
+        precision = compute_dtype(device), has_int8(device), rounds()
         recipe = (_code_key(*DECODING, *ENCODING), size, encoder, *precision)
     return Path("features", digest(video_key(video), recipe), kind)
 

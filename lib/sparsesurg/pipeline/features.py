@@ -19,6 +19,7 @@ from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.progress import progress
 from sparsesurg.speed.device import batch_for
 from sparsesurg.speed.gpu import send
+from sparsesurg.speed.precision import rounds
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.folder import Study
@@ -145,7 +146,9 @@ class Features:
                 self._store(video, "pixels").put(frames, pictures)
             values = encode(network, pictures, self.device) if network else {}
             for kind in values.keys() & {*kinds, *self.kinds}:
-                value = pack(values[kind]) if kind == "patches" else values[kind]
+                value = values[kind]
+                if kind == "patches":
+                    value = pack(value) if rounds() else value.half()
                 self._store(video, kind).put(frames, value.cpu().numpy())
         if chunk.windows:
             self._store(video, "motion").put(list(chunk.windows), chunk.motion())
@@ -153,7 +156,7 @@ class Features:
 
     def _sent(self, kind: str, stored: np.ndarray) -> Tensor:
         values = send(stored, self.device)
-        return unpack(values) if kind == "patches" else values
+        return unpack(values) if kind == "patches" and stored.dtype == np.uint8 else values
 
     def _store(self, video: Video, kind: str) -> FeatureStore:
         if (video, kind) not in self._stores:

@@ -28,7 +28,6 @@ LOW = 32  # and among GELU's, which are at least -0.17
 LEAST_RANGE = {MIDDLE: 1e-6, LOW: 1.3}  # so that LOW leaves room for that
 DEVIATIONS = 4.2  # that a byte spans on each side of a normalised value
 FAITHFUL = 0.99  # the mean cosine with the plain network's tokens, below which that one is kept
-LARGEST_WEIGHTS = 127, 63  # without VNNI instructions, sums of the larger ones overflow
 CHANNELS = np.array([2])
 
 
@@ -38,11 +37,9 @@ def quantise(network: Any, sample: Tensor) -> None:
     if not all(map(_is_plain, getattr(network, "blocks", [None]))):
         return
     expected, plain = network.forward_features(sample), network.blocks
-    for top in LARGEST_WEIGHTS:
-        network.blocks = Int8Blocks(plain, expected.shape[1], top)
-        if cosine_similarity(network.forward_features(sample), expected, -1).mean() > FAITHFUL:
-            return
-    network.blocks = plain
+    network.blocks = Int8Blocks(plain, expected.shape[1])
+    if not cosine_similarity(network.forward_features(sample), expected, -1).mean() > FAITHFUL:
+        network.blocks = plain  # as on a processor without VNNI, where sums of bytes overflow
 
 
 def compiled(graph: Any, dtype: torch.dtype) -> Any:
@@ -59,11 +56,11 @@ def compiled(graph: Any, dtype: torch.dtype) -> Any:
 class Int8Blocks(nn.Module):
     """Stands in for a timm transformer's `blocks`. Several threads may call it at once."""
 
-    def __init__(self, blocks: Any, tokens: int, top: int) -> None:
+    def __init__(self, blocks: Any, tokens: int) -> None:
         super().__init__()
         rotation = _rotation(blocks[0].attn.qkv.in_features)
         given = ops.parameter([1, tokens, len(rotation)], np.float32)
-        x, layers = ops.matmul(given, _constant(rotation), False, False), _Layers(rotation, top)
+        x, layers = ops.matmul(given, _constant(rotation), False, False), _Layers(rotation)
         for block in blocks:
             attention, mlp = block.attn, block.mlp
             attended = _attend(layers.read(x, block.norm1, attention.qkv), attention.num_heads)
@@ -87,15 +84,14 @@ class Int8Blocks(nn.Module):
 
 @dataclass(frozen=True)
 class _Layers:
-    """Linear layers that read rotated tokens, or write to them, with weights from -top to top."""
+    """Linear layers that read rotated tokens, or write to them."""
 
     rotation: Tensor
-    top: int
 
     def read(self, x: Node, norm: nn.LayerNorm, layer: nn.Linear) -> Node:
         """layer(norm(x)). Rotated channels are about normal, so one range fits them all."""
         normalised = _bytes(ops.mvn(x, CHANNELS, True, norm.eps, "inside_sqrt"), MIDDLE, DEVIATIONS)
-        product = self._linear(normalised, layer.weight * norm.weight @ self.rotation)
+        product = _linear(normalised, layer.weight * norm.weight @ self.rotation)
         return ops.add(product, _constant(layer(norm.bias)[None, None]))
 
     def write(self, x: Node, layer: nn.Linear, layer_scale: nn.Module, zero: int) -> Node:
@@ -103,14 +99,9 @@ class _Layers:
         largest = ops.reduce_max(ops.abs(x) if zero == MIDDLE else x, CHANNELS, True)
         largest = ops.maximum(largest, np.float32(LEAST_RANGE[zero]))
         scaled = _bytes(ops.multiply(x, ops.divide(np.float32(1), largest)), zero, 1)
-        product = self._linear(scaled, (layer_scale(layer.weight.T) @ self.rotation).T)
+        product = _linear(scaled, (layer_scale(layer.weight.T) @ self.rotation).T)
         bias = layer_scale(layer.bias) @ self.rotation
         return ops.add(ops.multiply(product, largest), _constant(bias[None, None]))
-
-    def _linear(self, x: Node, weight: Tensor) -> Node:
-        steps = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / self.top
-        integers = ops.convert(_constant((weight / steps).round_().to(torch.int8)), "f32")
-        return ops.matmul(x, ops.multiply(integers, _constant(steps)), False, True)
 
 
 def _attend(qkv: Node, heads: int) -> Node:
@@ -125,6 +116,12 @@ def _attend(qkv: Node, heads: int) -> Node:
 def _bytes(x: Node, zero: int, highest: float) -> Node:
     limits = np.float32(-highest * zero / (255 - zero)), np.float32(highest)
     return ops.fake_quantize(x, *limits, *limits, 256)
+
+
+def _linear(x: Node, weight: Tensor) -> Node:
+    steps = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+    integers = ops.convert(_constant((weight / steps).round_().to(torch.int8)), "f32")
+    return ops.matmul(x, ops.multiply(integers, _constant(steps)), False, True)
 
 
 def _constant(values: Tensor) -> Node:

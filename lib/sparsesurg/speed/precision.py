@@ -20,15 +20,20 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= AMPERE
 
 
+def rounds() -> bool:
+    """Whether values may be rounded, for speed and for room. SPARSESURG_EAGER forbids it."""
+    return not os.environ.get(EAGER)
+
+
 def has_int8(device: torch.device) -> bool:
     """Whether frozen transformers compute in 8-bit integers: on x86, from AVX2 onwards."""
     x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return device.type == "cpu" and x86 and not os.environ.get(EAGER)
+    return device.type == "cpu" and x86 and rounds()
 
 
 def compute_dtype(device: torch.device) -> torch.dtype:
     """The type in which networks compute on a device."""
-    return torch.bfloat16 if not os.environ.get(EAGER) and has_bfloat16(device) else torch.float32
+    return torch.bfloat16 if rounds() and has_bfloat16(device) else torch.float32
 
 
 def mixed(forward: Callable) -> Callable:

@@ -11,7 +11,7 @@ from sparsesurg.study.video import Video
 
 DARK = 20  # the brightest channel of a border pixel, out of 255
 LIT_SHARE = 0.15  # of a row or column; less than this is an overlay's text, not the scene
-HALVED_FROM = 3  # times the wanted size; halving is ten times as quick as any other shrinking
+HALVED_FROM = 520  # pixels a side; halving is ten times as quick as any other shrinking
 
 
 def resize(picture: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -34,7 +34,7 @@ class Crop:
     def cut(self, picture: np.ndarray, side: int) -> np.ndarray:
         """The scene in an (H, W, C) frame, stretched to a square."""
         scene = picture[self.rows, self.columns]
-        while scene.shape[2:] == (3,) and min(scene.shape[:2]) >= HALVED_FROM * side:
+        while scene.shape[2:] == (3,) and min(scene.shape[:2]) >= max(HALVED_FROM, 2 * side):
             height, width = scene.shape[0] // 2, scene.shape[1] // 2
             scene = resize(scene[: 2 * height, : 2 * width], height, width)
         return resize(scene, side, side)
