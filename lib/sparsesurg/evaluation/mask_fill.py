@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -14,16 +14,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from sparsesurg.evaluation.key_masks import KeyMasks
 from sparsesurg.evaluation.tasks import TIMELINES, Tasks
 from sparsesurg.files import save
-from sparsesurg.methods.rescaling import likeliest_mask, one_hot_mask, stack_pictures
-from sparsesurg.metrics.masks import mask_scores
+from sparsesurg.methods.rescaling import likeliest_mask
+from sparsesurg.metrics.masks import IGNORE, mask_scores
 from sparsesurg.metrics.scores import Scores
 from sparsesurg.pipeline.tracks import Tracks, track
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.coco import Coco, outlines
 from sparsesurg.study.exports import named_segments
-from sparsesurg.study.intervals import Interval, KeyFrame, read_intervals, read_keys, thin
+from sparsesurg.study.intervals import Interval, read_intervals, thin
 from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, read_mask
 from sparsesurg.study.video import Video
 
@@ -48,7 +49,7 @@ class HiddenMask:
     scores: Scores
 
 
-class MaskFilling:
+class MaskFilling(KeyMasks):
     """Hides the masks that `key_spacing` thins out or, without it, every second one to be scored.
 
     The other masks are the task's input, so they are `given` even for a held-out patient.
@@ -105,37 +106,6 @@ class MaskFilling:
         """An annotated frame's class ids."""
         return read_mask(self.run.study, video, self.files[video][frame])
 
-    def intervals(self, video: Video, targets: Iterable[int]) -> Iterator[Interval]:
-        """Some frames, between the given keys."""
-        return read_intervals(video, self.given[video], targets, partial(self.mask, video))
-
-    def training_keys(self, patient: str | None = None) -> Iterator[KeyFrame]:
-        """The given keys of one patient or of all, thinned evenly to about `fpn_keys`."""
-        for video, keys in self._training_frames(patient).items():
-            yield from read_keys(video, keys, partial(self.mask, video))
-
-    def neighbours(self, rng: np.random.Generator) -> Iterator[Interval]:
-        """A random frame near each training key, at most half the usual spacing away."""
-        for video, keys in self._training_frames(None).items():
-            gaps = np.diff(self.given[video]) if len(self.given[video]) > 1 else [2]
-            radius = max(1, round(np.median(gaps) / 2))
-            nearby = video.frames.searchsorted(keys + rng.integers(-radius, radius + 1, len(keys)))
-            yield from self.intervals(video, video.frames.take(nearby, mode="clip"))
-
-    def key_tensors(self, keys: Sequence[KeyFrame]) -> tuple[Tensor, Tensor]:
-        """(N, 3, S, S) pictures and (N, J, S, S) one-hot masks, at `mask_size` and on the host."""
-        size = (self.run.settings.mask_size,) * 2
-        distinct = {key.frame: key.mask for key in keys}
-        labels = {n: one_hot_mask(mask, self.class_ids, size) for n, mask in distinct.items()}
-        pictures = stack_pictures([key.picture for key in keys], size)
-        return pictures, torch.stack([labels[key.frame] for key in keys])
-
-    def tensors(self, interval: Interval) -> list[Tensor]:
-        """On the device: the targets' pictures, and their nearest keys' `key_tensors`."""
-        keys, labels = self.key_tensors(interval.nearest)
-        pictures = stack_pictures(interval.pictures, keys.shape[-2:])
-        return [self.run.send(part) for part in (pictures, keys, labels)]
-
     def from_probs(self, probs_of: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Fill:
         """The method that takes the likeliest class of `probs_of(*tensors)`."""
 
@@ -189,11 +159,6 @@ class MaskFilling:
             runs = named_segments(video, frames, labels, tasks.names[task])
             tracks.save_motion(self.run.out, pd.DataFrame(runs, columns=["start", "end", "label"]))
 
-    def _training_frames(self, patient: str | None) -> dict[Video, list[int]]:
-        given = {v: keys for v, keys in self.given.items() if patient in (None, v.patient)}
-        every = 1 + (sum(map(len, given.values())) - 1) // self.run.settings.fpn_keys
-        return {video: keys[::every] for video, keys in given.items()}
-
     def _score(self, video: Video, methods: Mapping[str, Fill]) -> Iterator[HiddenMask]:
         for interval in self.intervals(video, self.files[video]):
             truth, distances = [self.mask(video, n) for n in interval.frames], interval.distances
@@ -204,6 +169,7 @@ class MaskFilling:
                 for i, frame in enumerate(interval.frames):
                     self._write(video, frame, {method: masks[i]})
                     scores = mask_scores(truth[i], masks[i], self.tools)
+                    scores["ignored"] = np.mean((masks[i] == IGNORE) & (truth[i] != IGNORE))
                     yield HiddenMask(method, video, distances[i].min(), seconds, scores)
 
     def _fill_every_frame(self, video: Video, methods: Mapping[str, Fill]) -> None:
