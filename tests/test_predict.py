@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from conftest import write_video
 from notebooks import files
 
 import sparsesurg
 from sparsesurg.commands.cli import main
+from sparsesurg.features.cache import model_key
 from sparsesurg.inference.model import Model
 from sparsesurg.inference.result import Result, Timeline
+from sparsesurg.inference.skimming import can_skim
 from sparsesurg.pipeline.saved import read_model, write_model
 from sparsesurg.study.recordings import recordings
 
@@ -74,6 +77,35 @@ def test_a_damaged_recording_costs_the_others_nothing(predict):
     with pytest.raises(SystemExit, match=r"b\.npy holds NaN.*\n.*2 of 3"):
         predict("week", a=[1], b=[np.nan], c=[1, 1])
     assert seconds_of_b() == {"a": 1, "c": 2}
+
+
+class Brightness(Model):
+    """A frame's class is whether it looks unlike the first."""
+
+    def predict_video(self, video, features):
+        frames = video.sample(1)
+        vectors = features.recording(video, frames).frames
+        distances = (vectors - vectors[0]).norm(dim=1)
+        probs = torch.eye(2)[(distances > distances.max() / 2).long()]
+        return Result(video, frames, {"phase": Timeline(probs, ["A", "B"])})
+
+
+def test_a_long_file_is_skimmed_and_its_changes_keep_their_second(tmp_path, encoder, monkeypatch):
+    for part, (seconds, grey) in enumerate([(303, 60), (322, 220)]):
+        picture = np.full((48, 64, 3), grey, np.uint8)
+        write_video(tmp_path / f"a/part{part}.mp4", np.arange(2 * seconds) / 2, picture)
+    settings, facts = {"image_size": 32, "sample_rate": 1}, {"encoder": model_key(encoder)}
+    networks = {"ours": torch.nn.Linear(1, 1)}
+    write_model(tmp_path, networks, notebook="toy", settings=settings, automatic={}, facts=facts)
+    model, encoded = Brightness(read_model(tmp_path), torch.device("cpu"), encoder), []
+    model.network.register_forward_pre_hook(lambda _, given: encoded.append(len(given[0])))
+    monkeypatch.setenv("SPARSESURG_CACHE", str(tmp_path / "cache"))
+    skimmed = model.predict(tmp_path / "a")
+    assert sum(encoded) < 100
+    assert skimmed.segments.start.tolist() == [0, 303]
+    assert skimmed.timeline.equals(model.predict(tmp_path / "a", thorough=True).timeline)
+    assert sum(encoded) > 625
+    assert not can_skim(skimmed.video, 2.5)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The quick forms give what the plain ones give. Nothing here is timed."""
 
+import subprocess
 import sys
 import threading
 
@@ -10,13 +11,16 @@ from conftest import save_model, write_video
 
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.evaluation.race import Race, eager
+from sparsesurg.features.camera import Camera
 from sparsesurg.models.encoder import frozen_encoder
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.scoreboard import read_scores
+from sparsesurg.speed.cores import cores
 from sparsesurg.speed.precision import has_int8
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study import container
+from sparsesurg.study.border import crop_of
 from sparsesurg.study.folder import open_study
 
 
@@ -67,11 +71,40 @@ def test_a_network_that_integers_would_change_stays_plain(encoder, fpn_encoder, 
 
 
 def test_thread_map_keeps_the_order_the_cores_and_the_faults():
-    cores, meeting = torch.get_num_threads(), threading.Barrier(2, timeout=60)
+    threads, meeting = torch.get_num_threads(), threading.Barrier(2, timeout=60)
     assert list(thread_map(lambda n: (meeting.wait(), n)[1], range(8), 2)) == list(range(8))
     with pytest.raises(ZeroDivisionError):
         list(thread_map(lambda n: 1 / n, [1, 0, 2]))
-    assert torch.get_num_threads() == cores
+    assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("quota", "slurm", "openmp", "expected"),
+    [(3, "", "", 3), (64, "4", "", 4), (64, "4", "2", 2), (2, "8", "4,2", 2), (2, "0", "", 2)],
+)
+def test_the_cores_are_those_of_the_tightest_limit(monkeypatch, quota, slurm, openmp, expected):
+    monkeypatch.setattr("joblib.cpu_count", lambda: quota)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm)
+    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    assert cores.__wrapped__() == expected
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "PASSIVE 1000"), ("ACTIVE", "ACTIVE None")])
+def test_threads_wait_without_spinning_unless_the_user_asks(monkeypatch, given, expected):
+    names = ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT"]
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+    if given:
+        monkeypatch.setenv(names[0], given)
+    program = f"import os, sparsesurg; print(*map(os.getenv, {names}))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == expected
+
+
+def test_a_large_picture_is_cropped_live_as_in_a_file():
+    picture, camera = np.zeros((1080, 1920, 3), np.uint8), Camera()
+    picture[:, 420:1500] = np.linspace(40, 255, 1080)[:, None]
+    camera.see(picture, 0)
+    assert np.array_equal(camera.describe(224)[0], crop_of([picture]).cut(picture, 224))
 
 
 def test_skipping_and_leaping_give_the_frames_of_a_plain_decoding(phantom, tmp_path):

@@ -1,11 +1,18 @@
 """Understand surgical video from few labels. Importing this loads nothing heavy."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sparsesurg.inference.model import Model
     from sparsesurg.study.folder import Study
+
+# An OpenMP thread spins for milliseconds as it waits for another. If that one has lost its core to
+# another program, every small operation takes as long. These count only before torch is imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # some microseconds
 
 
 def load(out: str | Path, device: str = "auto", encoder: str = "") -> "Model":

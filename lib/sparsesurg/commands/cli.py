@@ -80,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
         "videos", type=Path, nargs="+", help="video files, folders of them, or folders of images"
     )
     predict.add_argument("--live", action="store_true", help="use no later frame")
+    predict.add_argument("--thorough", action="store_true", help="don't skim long recordings")
     predict.add_argument("--fps", type=float, help="of the video that images were taken from")
     predict.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     predict.add_argument("--encoder", default="", help="where a local encoder is, if it has moved")
@@ -99,9 +100,14 @@ def _parser() -> argparse.ArgumentParser:
 
     sweep = command("experiments", "run ablations over several seeds, resumably")
     sweep.add_argument("plan", type=Path, help="a YAML file such as experiments.yaml")
-    sweep.add_argument("--seeds", type=int, default=5, help="how many (default 5)")
+    sweep.add_argument("--study", required=True, action="append", help="a folder; may be repeated")
+    sweep.add_argument("--seeds", type=int, default=3, help="how many (default 3)")
+    sweep.add_argument("--params", type=Path, help="a YAML file of settings, such as params.yaml")
+    sweep.add_argument(
+        "--only", action="append", default=[], help="such as tasot/default, or 'tasot/*'"
+    )
 
-    for one in (run, sweep, score):
+    for one in (run, score):
         one.add_argument("--study", required=True, help="the study folder")
     for one in (run, sweep, score, predict):
         one.add_argument("--out", required=True, help="the folder for the results")

@@ -20,6 +20,7 @@ from sparsesurg import defaults
 from sparsesurg.commands.runner import assignments
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.settings import ALWAYS_FIXED
+from sparsesurg.speed.cores import cores
 
 Task = Callable[[], object]
 SLURM = {"timeout_min": 240, "cpus_per_task": 4, "mem_gb": 16, "gpus_per_node": 1}
@@ -112,9 +113,7 @@ class Cluster:
             raise InputError(f"The jobs could not be submitted: {error}") from error
         pool.update_parameters(timeout_min=60 * 24 * 20)
         count, gpus = min(self.jobs, len(tasks)), _gpus() or [""]
-        shared["OMP_NUM_THREADS"] = os.getenv("OMP_NUM_THREADS") or str(
-            max(1, (os.cpu_count() or 1) // count)
-        )
+        shared["OMP_NUM_THREADS"] = os.getenv("OMP_NUM_THREADS") or str(max(1, cores() // count))
         places = [shared | {"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(count)]
         return [pool.submit(Job(tasks[n::count], place)) for n, place in enumerate(places)]
 
@@ -185,6 +184,5 @@ def _encode(
     store = Features(study, encoder, size, pick_device(device), exported)
     rates = {timeline_rate(study), defaults.SAMPLE_RATE} if rate == "auto" else {rate}
     for each in rates:
-        store.prepare(
-            {v: working_frames(study, v, each) for v in study.videos[share]}, *store.kinds
-        )
+        wanted = {video: working_frames(study, video, each) for video in study.videos[share]}
+        store.prepare(wanted, *store.kinds, "motion")

@@ -47,7 +47,7 @@ def main(options: Namespace) -> None:
         stage(out, resume=same_reader)
         for video in progress(videos, "videos", hidden=len(videos) == 1):
             with noting(problems):
-                result = model.predict(video.path, video.fps, options.live)
+                result = model.predict(video.path, video.fps, options.live, options.thorough)
                 _add_result(staging, result)
                 done.append(video)
                 if result.timelines:
@@ -62,8 +62,10 @@ def main(options: Namespace) -> None:
         gathered = list(dict.fromkeys([*gathered, *names]))
         timing = "live" if options.live else "offline"
         note = f"Read {timing} by the {model.saved.notebook} model in {options.model}."
+        closely = options.live or options.thorough
+        skimmed = [case.video.name for case in cases if not closely and model.skims(case.video)]
         record |= {
-            "note": " ".join([note, *_cautions(done, cases)]),
+            "note": " ".join([note, *_cautions(done, cases, skimmed)]),
             "remarks": problems,
             "model": model.saved.notebook,
             "reader": reader,
@@ -108,7 +110,7 @@ def _rows(path: Path) -> list[list[str]]:
     return list(csv.reader(io.StringIO(read_text(path)))) if path.is_file() else []
 
 
-def _cautions(videos: Sequence[Video], cases: Sequence[Case]) -> list[str]:
+def _cautions(videos: Sequence[Video], cases: Sequence[Case], skimmed: list[str]) -> list[str]:
     concerned = {
         "Unlike what it learned from, so don't trust them": [
             case.video.name for case in cases if case.unfamiliar
@@ -116,5 +118,6 @@ def _cautions(videos: Sequence[Video], cases: Sequence[Case]) -> list[str]:
         "Without --fps, their times and durations count frames, not seconds": [
             video.name for video in videos if video.clock == "frame"
         ],
+        "Skimmed, so a segment of a few seconds may be missed without --thorough": skimmed,
     }
     return [f"{caution}: {', '.join(names)}." for caution, names in concerned.items() if names]

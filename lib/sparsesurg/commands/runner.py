@@ -34,8 +34,6 @@ class LocalKernel(AsyncKernelManager):
         # Under `dvc exp run --temp` the workspace is a copy, whose `lib` must be the one imported.
         paths = [str(defaults.compendium() / "lib"), os.environ.get("PYTHONPATH", "")]
         extra = {BATCH: "1", "PYTHONPATH": os.pathsep.join(filter(None, paths))}
-        # glibc would hand every large tensor back to the system, and fault its pages in again.
-        extra |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
         # Progress bars belong on the terminal, not in the saved notebook.
         flags = ["--IPKernelApp.capture_fd_output=False", "--HistoryManager.enabled=False"]
         flags.append("--IPKernelApp.exec_lines=import sparsesurg.speed.startup as _; _.hurry()")

@@ -5,9 +5,10 @@ from collections import deque
 import numpy as np
 
 from sparsesurg.features.motion import LAGS, SIDE, frame_grid, recent
-from sparsesurg.study.border import crop_of
+from sparsesurg.study.border import Crop, crop_of
 
 GLIMPSES = 16  # the most pictures from which the crop is found
+GLIMPSE_SIDE = 256  # pixels; of a larger picture, only every few are looked at
 
 
 class Camera:
@@ -31,11 +32,17 @@ class Camera:
         """The last picture as the encoder's square, and its `frame_grid`."""
         times, pictures = zip(*self._latest, strict=True)
         if self._described % self._spacing == 0:
-            self._glimpses.append(pictures[-1])
+            step = max(1, min(pictures[-1].shape[:2]) // GLIMPSE_SIDE)
+            self._glimpses.append(np.ascontiguousarray(pictures[-1][::step, ::step]))
             if len(self._glimpses) > GLIMPSES:
                 self._glimpses, self._spacing = self._glimpses[::2], 2 * self._spacing
-            self._crop = crop_of(self._glimpses)
+            self._crop = _enlarged(crop_of(self._glimpses), step, pictures[-1].shape[:2])
         self._described += 1
         window = recent(np.array(times), len(times) - 1)
         squares = [self._crop.cut(pictures[position], SIDE) for position in window]
         return self._crop.cut(pictures[-1], side), frame_grid(squares, np.array(times)[window])
+
+
+def _enlarged(crop: Crop, factor: int, size: tuple[int, int]) -> Crop:
+    rows, columns = (slice(s.start * factor, s.stop * factor) for s in (crop.rows, crop.columns))
+    return Crop(rows, columns, size)

@@ -10,10 +10,12 @@ import torch
 from sparsesurg.errors import InputError
 from sparsesurg.features.cache import model_key
 from sparsesurg.inference.result import Result
+from sparsesurg.inference.skimming import SkimmedFeatures, can_skim
 from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.saved import SavedModel
 from sparsesurg.study.folder import lone_study
+from sparsesurg.study.sampling import SLOW
 from sparsesurg.study.video import Video
 
 
@@ -29,18 +31,36 @@ class Model:
         self._expect(model_key(self.encoder), self.encoder)
         return frozen_encoder(self.encoder, self.saved.settings["image_size"], self.device)
 
-    def predict(self, video: str | Path, fps: float | None = None, live: bool = False) -> Result:
-        """Read a file, or a folder of parts or of images whose source had `fps` frames a second."""
+    def predict(
+        self,
+        video: str | Path,
+        fps: float | None = None,
+        live: bool = False,
+        thorough: bool = False,
+    ) -> Result:
+        """Read a file, or a folder of parts or of images whose source had `fps` frames a second.
+
+        The timeline of a long file is skimmed, unless that is `live` or `thorough`.
+        """
         if fps is not None and not 0 < fps < math.inf:
             raise InputError(f"fps={fps}: a rate is a number above 0.")
         study, size = lone_study(video, fps), self.saved.settings["image_size"]
-        features = Features(study, self.encoder, size, self.device, kinds=("frames", "parts"))
+        (source,) = study.videos
+        kind = SkimmedFeatures if self.skims(source) and not (live or thorough) else Features
+        features = kind(study, self.encoder, size, self.device, kinds=("frames", "parts"))
         self._expect(features.identity, video)
-        if not study.videos[0].precomputed:
-            features.network = self.network
+        features.load = lambda: self.network
         with torch.no_grad():
-            read = self.predict_live if live else self.predict_video
-            return read(study.videos[0], features)
+            result = (self.predict_live if live else self.predict_video)(source, features)
+            if isinstance(features, SkimmedFeatures) and features.look_closer(result):
+                return self.predict_video(source, features)
+        return result
+
+    def skims(self, video: Video) -> bool:
+        """Whether a timeline of this video is skimmed by default. A causal one never is."""
+        settings = self.saved.settings
+        causal = self.saved.notebook == "timestamps" and settings["causal"]
+        return not causal and can_skim(video, settings.get("sample_rate", SLOW))
 
     def predict_video(self, video: Video, features: Features) -> Result:
         """Each notebook's model has its own."""

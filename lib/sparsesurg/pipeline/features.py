@@ -1,6 +1,6 @@
 """Features of a study's frames: computed once, then read from the cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -41,6 +41,7 @@ class Features:
     exported: str = ""  # the OUT of a `features` run, read before anything is computed
     decode: Decode | None = None  # in place of `Video.read`; it is called by one thread, in order
     kinds: tuple[str, ...] = ENCODED  # kept of every frame that is encoded, so that none is twice
+    load: Callable[[], Encoder] | None = None  # gives an encoder that is shared with others
     _stores: dict[tuple[Video, str], FeatureStore] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -112,7 +113,7 @@ class Features:
     @cached_property
     def network(self) -> Encoder:
         """The encoder, loaded when it is first needed."""
-        network = frozen_encoder(self.encoder, self.size, self.device)
+        network = self.load() if self.load else frozen_encoder(self.encoder, self.size, self.device)
         if network.size != self.size:
             raise InputError(
                 f"image_size must be a multiple of the patch size of '{self.encoder}', "

@@ -7,10 +7,12 @@ import torch
 
 from sparsesurg.errors import InputError
 from sparsesurg.progress import BATCH
+from sparsesurg.speed.threads import keep_to_cores
 
 
 def pick_device(name: str) -> torch.device:
     """`auto` is CUDA where that works, and otherwise the CPU. A named device must work."""
+    keep_to_cores()
     counts = {
         "cuda": torch.cuda.device_count(),
         "mps": int(torch.backends.mps.is_available()),

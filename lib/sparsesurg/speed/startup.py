@@ -1,7 +1,10 @@
-"""Seconds that each of our own processes would otherwise lose in importing."""
+"""Seconds that each of our own processes would otherwise lose."""
 
+import ctypes
 import gc
 import sys
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # glibc's names
 
 
 def hurry() -> None:
@@ -9,3 +12,7 @@ def hurry() -> None:
     gc.set_threshold(50_000, 20)  # or the collector walks torch's objects again and again
     # With JupyterLab installed, jsonschema compiles a grammar for IRIs. Notebooks have none.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    # glibc would hand every large tensor back to the system, and fault its pages in again.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**30)

@@ -1,15 +1,28 @@
 """Doing several things at once."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import cv2
 import torch
+from threadpoolctl import threadpool_limits
+
+from sparsesurg.speed.cores import cores
 
 A = TypeVar("A")
 B = TypeVar("B")
 MOST = 8  # workers; more would wait for Python's lock
+
+
+def keep_to_cores() -> None:
+    """Hold each library's threads to `cores`: left alone, they count the whole machine's."""
+    if cores() < (os.cpu_count() or 1):
+        torch.set_num_threads(min(torch.get_num_threads(), cores()))
+        cv2.setNumThreads(cores())
+        threadpool_limits(cores(), "blas")
 
 
 def workers() -> int:
@@ -23,8 +36,8 @@ def thread_map(work: Callable[[A], B], items: Iterable[A], count: int = 0) -> It
     Small tensors keep two cores busy far better this way than by splitting each operation.
     `work` must not draw from a random generator that anything else is using.
     """
-    cores, count = torch.get_num_threads(), count or workers()
-    pool = ThreadPoolExecutor(count, "work", torch.set_num_threads, (max(1, cores // count),))
+    threads, count = torch.get_num_threads(), count or workers()
+    pool = ThreadPoolExecutor(count, "work", torch.set_num_threads, (max(1, threads // count),))
     waiting = deque[Future[B]]()
     try:
         for item in items:
@@ -35,4 +48,4 @@ def thread_map(work: Callable[[A], B], items: Iterable[A], count: int = 0) -> It
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
+        torch.set_num_threads(threads)
