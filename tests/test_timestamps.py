@@ -157,7 +157,7 @@ def test_the_matched_models_take_clicks_that_miss_some_phases(phases):
     probs = single_frame_classifier([video], 4)(video.features)
     assert probs.argmax(1).tolist() == clicks.tolist()
     probs[4] = torch.tensor([0.1, 0.5, 0.3, 0.1])
-    assert markov_decoder([video], 4)(probs).argmax(1).tolist() == clicks.tolist()
+    assert markov_decoder([clicks], 4)(probs).argmax(1).tolist() == clicks.tolist()
 
 
 def test_a_contradicted_click_is_kept_and_flagged(run, planted, tmp_path):

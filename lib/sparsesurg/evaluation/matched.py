@@ -58,7 +58,7 @@ class MatchedRecognition:
         self.rows["single_frame"].append(Fitted(lambda video: classify(videos[video].features)))
         self.rows["no_diffusion"].append(first_round)
         if not self.data.run.settings.causal:
-            decode = markov_decoder(training, self.classes)
+            decode = markov_decoder([video.clicks for video in training], self.classes)
             self.rows["paper_matched"].append(Fitted(lambda video: decode(paper.predict(video))))
         self.rows["ours_matched"].append(self._ours(fold, videos))
 
@@ -103,9 +103,9 @@ def single_frame_classifier(
     return lambda frames: (frames @ weights.to(frames).T + biases.to(frames)).softmax(1)
 
 
-def markov_decoder(videos: Sequence[ClickedVideo], classes: int) -> Callable[[Tensor], Tensor]:
-    """Smooths (T, C) probabilities by a hidden Markov model, counted from the clicks."""
-    timelines = [one_hot_labels(midpoint(video.clicks), classes) for video in videos]
+def markov_decoder(labels: Sequence[Tensor], classes: int) -> Callable[[Tensor], Tensor]:
+    """Smooths (T, C) probabilities by a hidden Markov model, counted from clicks or timelines."""
+    timelines = [one_hot_labels(midpoint(video), classes) for video in labels]
     steps = torch.stack([t[:-1].T @ t[1:] for t in timelines]).sum(0)
     first, last = (torch.stack([t[end] for t in timelines]).sum(0) for end in (0, -1))
     frames = steps.sum(1) + last
