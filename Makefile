@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 STUDY ?= lib/sparsesurg/phantom/study
-SEEDS ?= 5
+SEEDS ?= 3
 BASE_URL ?= https://github.com
 BIN := .venv/bin
 READY := .venv/installed
@@ -17,7 +17,7 @@ all: $(READY)  ## Run the pipeline, then print the headline scores
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-integration: $(READY)  ## The editors in JupyterLab, and Label Studio if LABEL_STUDIO names it
+integration: $(READY)  ## The paper profile, the editors in JupyterLab, and Label Studio if LABEL_STUDIO names it
 	$(BIN)/pytest tests/integration
 
 lint: $(READY)
@@ -34,8 +34,9 @@ sample: $(READY)  ## Fetch the Cholec sample, and run every notebook on it
 lab: $(READY)
 	$(BIN)/jupyter lab
 
-experiments: $(READY)  ## Ablations over several seeds, on STUDY; resumable
-	$(BIN)/sparsesurg experiments experiments.yaml --seeds $(SEEDS) --study "$(STUDY)" --out runs/experiments
+experiments: $(READY)  ## The results and the ledger, on STUDY or STUDIES, or ONLY a part; resumable
+	$(BIN)/sparsesurg experiments experiments.yaml --params params.yaml --seeds $(SEEDS) \
+		$(or $(STUDIES:%=--study %),--study "$(STUDY)") $(ONLY:%=--only '%') --out runs/experiments
 
 bench: $(READY)  ## Time each stage beside the plain way to do it
 	-$(BIN)/pip install --quiet --editable '.[bench]'

@@ -10,9 +10,8 @@ from sparsesurg.pipeline.outputs import whereabouts
 
 def main(options: Namespace) -> None:
     """Run a plan, and print its summary."""
-    folders = [options.study] if isinstance(options.study, str) else options.study
-    studies, out = [Path(folder).expanduser() for folder in folders], Path(options.out).expanduser()
+    out, *studies = (Path(folder).expanduser() for folder in (options.out, *options.study))
     cluster = Cluster.chosen(options, out)
-    chosen = getattr(options, "params", None), getattr(options, "only", [])
+    chosen = options.params, options.only
     summary = sweep(options.plan, studies, out, options.profile, options.seeds, cluster, *chosen)
     print(summary.to_string(), whereabouts(out), sep="\n")
