@@ -59,9 +59,10 @@ by_study:
       our_steps: 150
     surgmint:
       mask_size: 64
-      fpn_steps: 150
+      fpn_steps: 100
       fill_height: 96
       detail_steps: 100
       patient_steps: 5
-      proposer_steps: 200
+      proposer_steps: 160
+      frames_per_key: 0
       batch_clips: 8

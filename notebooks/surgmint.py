@@ -13,7 +13,7 @@
 # whole scene: phase, step, what comes next, instruments and actions?**
 #
 #     key masks ─┬─ warp by optical flow ─┬─ fuse by confidence ── a mask on every frame
-#                └─ train a segmenter ────┘
+#                └─ train a segmenter ────┘                              │ labels
 #     frame ── Mask2Former ── regions ─┬─ cross-attention ──────── instrument, action
 #     clip ─── MViT ───────── tokens ──┴─ class token ──────────── phase, step, countdowns
 #
@@ -21,7 +21,7 @@
 # minutes on two CPU cores for the phantom.
 
 # %%
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -32,12 +32,19 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from sparsesurg import defaults
 from sparsesurg.evaluation import anticipation, previews, workflow
 from sparsesurg.evaluation.clip_loader import ClipLoader, RegionBatch
-from sparsesurg.evaluation.detection import report_detections
+from sparsesurg.evaluation.detection import report_heads
 from sparsesurg.evaluation.instruments import Instances, Instruments, RegionCache
+from sparsesurg.evaluation.key_masks import KeyMasks, as_fill, augmented
 from sparsesurg.evaluation.mask_fill import MaskFilling, copy_nearest
 from sparsesurg.evaluation.tasks import REGIONAL, Tasks
 from sparsesurg.kernels.segmentation import dice_loss, soft_cross_entropy
-from sparsesurg.kernels.warp import close_gaps, flow_confidence, photometric_confidence, warp
+from sparsesurg.kernels.warp import (
+    close_gaps,
+    flow_confidence,
+    photometric_confidence,
+    split_by_instance,
+    warp,
+)
 from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.methods.sam_filler import track_tools
@@ -48,7 +55,16 @@ from sparsesurg.models.mvit import VideoBackbone
 from sparsesurg.models.proposer import Proposer
 from sparsesurg.models.sam import Tracker
 from sparsesurg.pipeline.experiment import Experiment
-from sparsesurg.pipeline.settings import Count, Fixed, Methods, Positive, RateOrAuto, Weight, Whole
+from sparsesurg.pipeline.settings import (
+    Count,
+    Fixed,
+    Methods,
+    Positive,
+    RateOrAuto,
+    Share,
+    Weight,
+    Whole,
+)
 from sparsesurg.progress import progress
 from sparsesurg.speed.gpu import prefetched
 from sparsesurg.study.context import clip_offsets
@@ -75,6 +91,12 @@ learn: str = ""  # only these tasks, with commas between them; by default, all t
 timelines: str = ""  # the OUT of a timestamps run, to learn from the videos that it filled in
 predict_all: bool = True  # false fills in only the masks that are scored
 films: Whole = 1  # how many videos are exported with the predictions drawn on them
+film_height: Whole = 360  # pixels; 0 keeps the source's
+matched: bool = False  # also score the paper's timelines after a hidden Markov model, as ours has
+
+# Augmentation, for all of the paper's networks
+augmentation: Share = 1  # the strength of random crops and colours; 0 is none
+flips: bool = False  # mirror too, unless a class means left or right
 
 # Label interpolation; the paper profile has the full sizes
 key_spacing: Whole = 0  # hide all but one mask in this many frames; 0 hides none
@@ -86,6 +108,7 @@ fpn_keys: Count = 600  # the most key frames that it trains on
 fpn_steps: Count = 200
 fpn_batch: Count = 8
 fpn_rate: Positive = 8e-3
+min_trust: Share = 0.5  # a fused pixel below it is ignored; 0 labels every pixel
 
 # Our filling
 fill_height: Fixed[Count] = 240  # pixels; a smaller video keeps its own
@@ -106,7 +129,8 @@ clip_frames: Fixed[Count] = 4
 clip_stride: Fixed[Positive] = 2.0  # seconds
 causal: Fixed[bool] = True  # a clip ends at its frame; false centres it, as the paper does
 horizon: Fixed[Weight] = 0  # seconds; 0 is an eighth of the typical operation
-interpolated_weight: Weight = 0.03  # w
+interpolated_weight: Weight = 0.03  # w; 0 is no interpolation
+frames_per_key: Whole = 2  # that get interpolated labels, besides the sampled ones
 steps: Count = 400
 batch_clips: Count = 16
 learning_rate: Positive = 1e-3
@@ -123,9 +147,6 @@ sgd: bool = False  # AdamW suits a network that starts from nothing
 run = Experiment("surgmint", globals())
 settings = run.settings
 run.need_pictures()
-if run.earlier:  # its values serve, but may be set: a local file of weights can have moved
-    inherited = ("flow", "fpn_encoder", "proposer", "video_model", "regions_per_frame")
-    settings.fall_back_on({name: run.earlier.settings[name] for name in inherited})
 tasks = Tasks(run)
 filling = MaskFilling(tasks)
 print(tasks)
@@ -176,7 +197,8 @@ show(moving_square("Equation 1 on a toy", partial(toy_warp, optical_flow), run.d
 # $$L = \text{CE}(S, Y) + \text{Dice}(S, Y)
 #   - \lambda \, \frac{\sum_x c(x) \sum_j W_j(x) \log S_j(x)}{\sum_x c(x)}. \qquad (2)$$
 #
-# The last term is again a cross-entropy, whose soft targets are $c \, W$.
+# The last term is again a cross-entropy, whose soft targets are $c \, W$. Like all of the paper's
+# networks, it trains on random crops in random colours.
 
 
 # %%
@@ -187,34 +209,20 @@ def fpn_loss(logits: Tensor, labels: Tensor, warped: Tensor, ramp: Tensor | floa
     return supervised + ramp * soft_cross_entropy(on_neighbours, warped)
 
 
-def fpn_samples(filling: MaskFilling, flow: Flow, rng: np.random.Generator) -> tuple[list, list]:
-    """(picture, Y) for the keys, and (picture, c·W) for a frame near each, all as bytes."""
-    keys, neighbours = [], []
-    for key in filling.training_keys():
-        pictures, labels = filling.key_tensors([key])
-        keys += zip(pictures, (255 * labels).byte(), strict=True)
-    for interval in filling.neighbours(rng):
-        pictures, *nearest = filling.tensors(interval)
-        warped, confidence = warp_key(flow, pictures, *nearest)
-        neighbours += zip(pictures.cpu(), (255 * confidence * warped).byte().cpu(), strict=True)
-    return keys, neighbours
-
-
-def train_fpn(fpn: FPN, filling: MaskFilling, flow: Flow, rng: np.random.Generator) -> list[float]:
+def train_fpn(fpn: FPN, masks: KeyMasks, flow: Flow, rng: np.random.Generator) -> list[float]:
     """A quarter of each batch is neighbours, and λ rises over the first fifth of the steps."""
-    keys, neighbours = fpn_samples(filling, flow, rng)
-    settings, send = filling.run.settings, filling.run.send
-    key_count = settings.fpn_batch - (settings.fpn_batch // 4 if neighbours else 0)
+    keys, neighbours = masks.samples(lambda *pair: torch.mul(*warp_key(flow, *pair)), rng)  # Y; c·W
+    run, settings = masks.run, masks.run.settings
+    neighbour_count = settings.fpn_batch // 4 if neighbours else 0
+    key_count = settings.fpn_batch - neighbour_count
 
     def batch(done: float) -> list[Tensor]:
         samples = [keys[i] for i in rng.choice(len(keys), key_count)]
-        samples += [
-            neighbours[i] for i in rng.choice(len(neighbours), settings.fpn_batch - key_count)
-        ]
-        return [*map(send, map(torch.stack, zip(*samples, strict=True))), send(min(1.0, 5 * done))]
+        samples += [neighbours[i] for i in rng.choice(len(neighbours), neighbour_count)]
+        return [*augmented(run, samples, rng), run.send(min(1.0, 5 * done))]
 
     def loss(pictures: Tensor, targets: Tensor, ramp: Tensor) -> Tensor:
-        return fpn_loss(fpn(pictures), targets[:key_count] / 255, targets[key_count:] / 255, ramp)
+        return fpn_loss(fpn(pictures), targets[:key_count], targets[key_count:], ramp)
 
     return train(fpn, batch, loss, settings.fpn_steps, settings.fpn_rate, "FPN")
 
@@ -222,7 +230,7 @@ def train_fpn(fpn: FPN, filling: MaskFilling, flow: Flow, rng: np.random.Generat
 # %% [markdown]
 # Scoring needs masks that no method saw: those that `key_spacing` hides or, without it, every
 # second mask of a held-out patient. The other keys are this task's input, held out or not, so the
-# segmenter learns from them. Nothing in part two uses the segmenter.
+# segmenter learns from them.
 
 # %%
 if filling.runs("paper"):
@@ -237,24 +245,31 @@ if filling.runs("paper"):
 # %% [markdown]
 # ### Fusion
 #
-# The paper takes the warp where the flow is confident, and the segmenter elsewhere:
+# The paper takes the warp where the flow is confident, and the segmenter elsewhere. With $s$ the
+# segmenter's certainty over $J$ classes, a pixel whose trust $q$ is below `min_trust` is ignored:
 #
-# $$P = c \, W + (1 - c) \, S. \qquad (3)$$
+# $$P = c \, W + (1 - c) \, S, \qquad q = c + (1 - c) \, s, \qquad
+#   s = 1 - \frac{\text{entropy}(S)}{\log J}. \qquad (3)$$
 
 
 # %%
-def fuse(fpn: FPN, flow: Flow, pictures: Tensor, keys: Tensor, labels: Tensor) -> Tensor:
-    """Equation 3: (N, J, S, S) class probabilities."""
+def fuse(
+    fpn: FPN, flow: Flow, min_trust: float, pictures: Tensor, keys: Tensor, labels: Tensor
+) -> Tensor:
+    """Equation 3: (N, J, S, S) class probabilities, which are all 0 where a pixel is ignored."""
     warped, confidence = warp_key(flow, pictures, keys, labels)
-    return confidence * warped + (1 - confidence) * fpn(pictures).softmax(1)
+    segmented = fpn(pictures).softmax(1)
+    entropy = torch.special.entr(segmented).sum(1, keepdim=True) / np.log(segmented.shape[1])
+    trust = confidence + (1 - confidence) * (1 - entropy).clamp(min=0)
+    return (confidence * warped + (1 - confidence) * segmented) * (trust >= min_trust)
 
 
-def paper_branches(fpn: FPN, flow: Flow) -> dict[str, Callable[..., Tensor]]:
+def paper_branches(fpn: FPN, flow: Flow, min_trust: float) -> dict[str, Callable[..., Tensor]]:
     """Each branch alone, and their fusion."""
     return {
         "warp": lambda *inputs: warp_key(flow, *inputs)[0],
         "fpn": lambda pictures, *_: fpn(pictures).softmax(1),
-        "paper": partial(fuse, fpn, flow),
+        "paper": partial(fuse, fpn, flow, min_trust),
     }
 
 
@@ -301,12 +316,14 @@ if filling.runs("ours"):
 #
 # Every frame of a video with keys gets a mask, and a key keeps its own. The baseline, `copy`,
 # repeats the nearest key. With `sam` set, SAM 2 is one more method: it tracks that key's tools.
+# The masks are then split into instruments, which are tracked from frame to frame: see `tracks/`.
 
 # %%
 filling.begin()
 fills, hidden_masks = {"copy": copy_nearest}, []
 if filling.runs("paper"):
-    fills |= {name: filling.from_probs(f) for name, f in paper_branches(fpn, optical_flow).items()}
+    branches = paper_branches(fpn, optical_flow, settings.min_trust)
+    fills |= {name: as_fill(filling, branch) for name, branch in branches.items()}
 if settings.sam and filling.videos:
     fills["sam2"] = partial(track_tools, Tracker(settings.sam, run.device), filling.tool_ids)
 for patient, videos in progress(filling.by_patient().items(), "fill", hidden=not filling.videos):
@@ -352,24 +369,46 @@ if tasks.regional:
 # %% [markdown]
 # ### Labels for the regions
 #
-# For training, proposals are matched one to one with a frame's instruments (Hungarian matching on
-# mask IoU), and inherit their labels. This is where interpolation enters: a frame near a key gets
-# that key's instruments, warped by the flow, and counts with a small weight $w$. For predicting,
-# the proposals with the highest scores are kept.
+# Here the two parts meet. Part one runs on the instruments of the training videos: equation 3 gives
+# the frames near a key their classes, and each pixel goes to the nearest warped instrument of its
+# class, which keeps its action. Such a frame counts with a small weight $w$. The segmenter is a new
+# one, since the first has seen held-out patients' keys, and may have other classes.
 
 
 # %%
+@torch.no_grad()
 def interpolate_instances(
-    instruments: Instruments, flow: Flow, weight: float, video: Video
-) -> dict[int, Instances]:
-    """By frame: each key's instruments, and their warps into the sampled frames near it."""
-    labels = {key: instruments.annotated(video, key) for key in instruments.keys[video]}
-    for frame, key, picture, key_picture in instruments.near_keys(video) if weight else ():
-        masks = warp(labels[key].masks[None], flow(picture, key_picture).cpu())[0]
-        labels[frame] = labels[key].moved_to(masks, weight)
-    return labels
+    instruments: Instruments, fpn: FPN, flow: Flow, video: Video
+) -> Iterator[tuple[int, Instances]]:
+    """The frames near a key, each with that key's instruments under their fused masks."""
+    settings = instruments.run.settings
+    for interval in instruments.to_interpolate(video):
+        pictures, keys, labels = instruments.tensors(interval)
+        fused = fuse(fpn, flow, settings.min_trust, pictures, keys, labels).cpu()
+        to_key = flow(pictures, keys).cpu()
+        for i, frame in enumerate(interval.frames):
+            key = instruments.annotated(video, interval.nearest[i].frame)
+            (warped,) = warp(key.masks[None], to_key[i, None])
+            masks = split_by_instance(fused[i], warped, key.tools + 1)
+            yield frame, key.moved_to(masks, settings.interpolated_weight)
 
 
+interpolated = {}
+if tasks.regional and settings.interpolated_weight and instruments.can_interpolate:
+    rng = run.random_stream("paper", "interpolation")
+    tool_fpn = FPN(settings.fpn_encoder, len(instruments.class_ids), settings.fpn_width)
+    tool_fpn.to(run.device)
+    run.losses["paper tool FPN"] = train_fpn(tool_fpn, instruments, optical_flow, rng)
+    interpolate = partial(interpolate_instances, instruments, tool_fpn, optical_flow)
+    interpolated = {video: dict(interpolate(video)) for video in instruments.given}
+    run.lap("interpolate")
+
+# %% [markdown]
+# For training, proposals are matched one to one with a frame's instruments (Hungarian matching on
+# mask IoU), and inherit their labels. For predicting, those with the highest scores are kept.
+
+
+# %%
 def best_proposals(count: int, scores: Tensor, masks: Tensor) -> Tensor:
     """The indices of at most `count` of the (Q,) scores, above 0.1 and with a mask."""
     scores = scores * (masks.amax((1, 2)) > 0.5)
@@ -378,9 +417,8 @@ def best_proposals(count: int, scores: Tensor, masks: Tensor) -> Tensor:
 
 region_cache = RegionCache()
 if tasks.regional:
-    label = partial(interpolate_instances, instruments, optical_flow, settings.interpolated_weight)
     select = partial(best_proposals, settings.regions_per_frame)
-    region_cache = instruments.cache_regions(mask2former, select, label)
+    region_cache = instruments.cache_regions(mask2former, select, interpolated)
     run.lap("regions")
 
 # %% [markdown]
@@ -490,6 +528,7 @@ def train_heads(
 # operation. A centred clip, as in the paper, also sees later frames, and is scored as **offline**.
 
 # %%
+paper = {}  # each whole-frame head's (T, C) answers, by video
 if tasks.heads:
     tasks.begin(*tasks.heads)
     kind, (channels, side, _) = tasks.inputs_of(settings.video_model)
@@ -509,6 +548,7 @@ if tasks.heads:
         )
     run.lap("mvit")
     logits, oracle_logits = loader.predict(model), loader.predict_oracle(model)
+    paper = loader.answers(logits)
     run.lap("predict")
 show(charts.losses(run.losses))
 
@@ -539,14 +579,12 @@ for task in tasks.timelines if "ours" in run.methods else ():
 #
 # **Phases and steps** are scored at every labelled frame, beside a guess from the `position` in the
 # video. That knows the video's length, so among the live methods the baseline is the `clock`.
+# With `matched`, `paper_matched` is the paper's head under a hidden Markov model, which ours has.
 
 # %%
 timeline_probs = {}
 for task in [task for task in tasks.timelines if task in tasks.learned]:
-    paper = {}
-    if tasks.heads:
-        paper = {video: rows.softmax(1) for video, rows in loader.by_video(logits[task]).items()}
-    timeline_probs[task] = workflow.report_timelines(tasks, task, paper, readings.get(task, {}))
+    timeline_probs[task] = workflow.report_timelines(tasks, task, paper, readings)
     show(previews.ribbons(tasks, task, timeline_probs[task]))
 run.scores.overview(*workflow.TASKS, variants=[""]).filter(workflow.MAIN_SCORES)
 
@@ -562,11 +600,7 @@ run.scores.overview(*workflow.TASKS, variants=[""]).filter(workflow.MAIN_SCORES)
 # %%
 countdowns = {}
 if "anticipation" in tasks.learned:
-    paper = {}
-    if tasks.heads:
-        outputs = loader.by_video(logits["anticipation"]).items()
-        paper = {video: tasks.horizon * rows[:, ::4].clamp(0, 1) for video, rows in outputs}
-    countdowns = anticipation.report_countdowns(tasks, paper, readings.get(tasks.anticipated, {}))
+    countdowns = anticipation.report_countdowns(tasks, paper, readings)
     if tasks.heads:
         anticipation.score_lookahead(loader, model.backbone)
     show(previews.countdown(tasks, countdowns))
@@ -581,12 +615,8 @@ run.scores.overview("anticipation")
 
 # %%
 region_probs = {}
-for task in tasks.regional:
-    activation = partial(torch.softmax, dim=1) if task == "instrument" else torch.sigmoid
-    region_probs[task] = {place: activation(rows) for place, rows in logits[task].items()}
-    oracle_probs = {place: activation(rows) for place, rows in oracle_logits[task].items()}
-    report_detections(instruments, region_cache, task, region_probs[task], oracle_probs)
 if tasks.regional:
+    region_probs = report_heads(instruments, region_cache, logits, oracle_logits)
     show(previews.instrument_boxes(instruments, region_cache, region_probs))
 run.scores.overview(*REGIONAL).filter(["map", "mask_map", "miou", "tool_iou", "mciou"])
 
@@ -598,7 +628,10 @@ run.scores.overview(*REGIONAL).filter(["map", "mask_map", "miou", "tool_iou", "m
 for task in run.scores.table().task.unique():
     show(charts.score_bars(run.scores.headline(), run.data, task))
 run.lap("score")
-previews.write_films(tasks, filling, timeline_probs, countdowns, region_cache, region_probs)
+filling.write_motion(timeline_probs)
+previews.write_films(
+    tasks, filling, timeline_probs, countdowns, region_cache, region_probs, settings.film_height
+)
 
 # %% [markdown]
 # **Reported, on other data.** On MISAW, with all five tasks and interpolation, the paper reports an
@@ -606,19 +639,16 @@ previews.write_films(tasks, filling, timeline_probs, countdowns, region_cache, r
 #
 # ## Where we depart from the paper
 #
-# - **The two parts are not connected as the paper's are.** Its heads learn from the fused labels of
-#   part one. Here they get a raw warp, with no confidence, morphology or FPN, and only on sampled
-#   frames. So `interpolated_weight` does not test the paper's claim that interpolation helps them.
 # - It gives no constants for the confidence, the morphology, the FPN or the fusion; equations 1 to
-#   3 are our reading. That fusion does not use the segmenter's uncertainty, and labels every pixel,
-#   even where neither branch is confident.
+#   3 are our reading. An ignored pixel is written as 255, and scored as no tool.
+# - It interpolates every frame. `laptop` adds only `frames_per_key` to the sampled ones. A tool
+#   that the nearest key doesn't show gets no label, and an action is always the key's.
 # - Its heads and Mask2Former settings are taken to be those of TAPIS, on which it builds.
-# - Its clips are centred, so its anticipation sees seven seconds ahead. Here they are causal by
-#   default.
+# - Its clips are centred, so its anticipation sees seven seconds ahead. So are the `paper`
+#   profile's, but `laptop`'s are causal.
 # - `laptop` uses dense inverse search (DIS) for RAFT's flow, and small Mask2Former and MViT
-#   networks on frozen patch features. With a handful of operations and no Kinetics weights, the
-#   phase head can lose to the position in the video.
-# - Its networks' pictures are not augmented here, and the schedules count steps, not epochs.
+#   networks on frozen patch features, which are cropped but can't be recoloured.
+# - The schedules count steps, not epochs, so interpolated frames add no training time.
 #
 # To try next: the paper's comparison, which `make experiments` runs: `learn=phase` and the other
 # single tasks, `learn=phase,step`, then with anticipation, then all with `interpolated_weight=0`.

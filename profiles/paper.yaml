@@ -53,6 +53,8 @@ surgmint:
   video_model: mvit_v1_b
   clip_frames: 16
   clip_stride: 1.0
+  causal: false  # centred, as published: its scores are offline
+  frames_per_key: 30
   steps: 20000
   learning_rate: 0.01
   sgd: true

@@ -31,7 +31,7 @@ TINY = {
         "crf_size": 16,
     },
     "surgmint": {"sample_rate": 1, "fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64}
-    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1},
+    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1, "frames_per_key": 1},
 }
 SCORED = {
     "tasot": dict.fromkeys(("phase", "step"), "equal_split paper ours"),

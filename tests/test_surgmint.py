@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from functools import partial
 from math import log
 from unittest.mock import patch
 
@@ -21,6 +22,9 @@ from pycocotools.coco import COCO
 import sparsesurg
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.errors import InputError
+from sparsesurg.evaluation.key_masks import as_fill
+from sparsesurg.kernels.augment import cropped, cropped_clips, random_views, recoloured
+from sparsesurg.kernels.regions import mask_iou
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.study.context import clip_around
 from sparsesurg.study.runlength import from_coco
@@ -31,7 +35,7 @@ COLOURS = {"Red": (200, 50, 50), "Green": (150, 130, 30), "Blue": (150, 40, 150)
 TOOLS = {"Red": "Hook", "Green": "Clipper", "Blue": "Hook"}
 SIZES = {"key_spacing": 6, "horizon": 8, "clip_frames": 2, "clip_stride": 1, "mask_size": 48}
 FPN = {"fpn_steps": 50, "fpn_batch": 4, "fpn_rate": 0.02}
-TRAINED = SIZES | FPN | {"steps": 80, "batch_clips": 8, "learning_rate": 2e-3}
+TRAINED = SIZES | FPN | {"steps": 80, "batch_clips": 8, "learning_rate": 2e-3, "matched": True}
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +101,7 @@ def frames_of(film):
     [
         ("mask_fill", "paper", "copy", "tool_iou", ""),
         ("phase", "paper", "position", "accuracy", ""),
+        ("phase", "paper_matched", "position", "accuracy", ""),
         ("phase", "ours", "position", "accuracy", ""),
         ("phase_live", "ours", "clock", "accuracy", ""),
         ("instrument", "paper", "commonest", "map", "oracle"),
@@ -137,6 +142,59 @@ def test_each_heads_loss_by_hand(notebook, task, logits, target, expected):
     weights = torch.tensor([1, 0.5])
     loss = notebook.task_loss(task, torch.tensor(logits), torch.tensor(target), weights, 8)
     assert loss == pytest.approx(expected)
+
+
+def test_fusion_ignores_only_what_neither_branch_trusts(notebook):
+    """The flow is trusted in the left half, and the segmenter is sure in the top half."""
+    logits = torch.zeros(1, 2, 4, 4)
+    logits[:, 0, :2] = 9
+    confidence, warped = torch.zeros(1, 1, 4, 4), torch.zeros(1, 2, 4, 4)
+    confidence[..., :2], warped[:, 1] = 1, 1
+    interval = next(notebook.filling.intervals(notebook.filling.videos[0], [1]))
+
+    def corners(min_trust):
+        with patch.object(notebook, "warp_key", return_value=(warped, confidence)):
+            fuse = partial(notebook.fuse, lambda _: logits, None, min_trust)
+            (mask,) = as_fill(notebook.filling, fuse)(interval)
+        return mask[::47, ::63].tolist()
+
+    assert corners(0.5) == [[1, 0], [1, 255]]
+    assert corners(0) == [[1, 0], [1, 0]]
+
+
+def test_the_heads_learn_from_fused_masks_which_beat_a_copy_of_the_key(notebook):
+    instruments, fused, copied = notebook.instruments, [], []
+    assert {video.name for video in notebook.interpolated} == {"a", "b"}
+    for video, frames in notebook.interpolated.items():
+        for frame, instances in frames.items():
+            key = min(instruments.keys[video], key=lambda key: abs(key - frame))
+            truth = instruments.annotated(video, frame).masks
+            fused.append(mask_iou(instances.masks, truth).sum())
+            copied.append(mask_iou(instruments.annotated(video, key).masks, truth).sum())
+            assert notebook.region_cache.matched[video, frame].weight == 0.03
+    assert np.mean(fused) > np.mean(copied) + 0.1
+
+
+def test_interpolated_labels_reach_frames_between_the_sampled_ones(run, phantom, tmp_path):
+    given = {"study": phantom, "out": tmp_path, "learn": "instrument", "films": 0}
+    done = run("surgmint", **given, methods="paper", causal=False)
+    between = [(v, n) for v, n in done.loader.samples if n not in done.tasks.frames[v]]
+    assert {done.region_cache.matched[place].weight for place in between} == {0.03}
+    assert "centred, so its scores use 2 s of the future" in read_run(tmp_path)["note"]
+
+
+def test_a_view_crops_clips_pictures_and_masks_alike():
+    rng, ramp = np.random.default_rng(0), torch.arange(32.0)
+    places = torch.stack(torch.meshgrid(ramp, ramp, indexing="ij")).expand(8, -1, -1, -1)
+    views = random_views(8, rng, 1, flips=True)
+    crops, clips = cropped(places, views), cropped_clips(torch.stack([places] * 2, 1), views)
+    assert (clips - crops[:, None]).abs().max() <= 0.501
+    spans = crops[:, 1, 0, -1] - crops[:, 1, 0, 0]
+    assert spans.min() < 0 < spans.max()
+    assert 0.7 * 31 - 1 < spans.abs().min() < spans.abs().max() < 31
+    pictures, plain = 200 * torch.rand(8, 3, 4, 4), random_views(8, rng, 0, flips=False)
+    assert torch.allclose(recoloured(cropped(pictures, plain), plain), pictures, atol=1e-3)
+    assert (recoloured(pictures, views) - pictures).abs().mean() > 5
 
 
 def test_a_batch_without_regions_has_no_loss(notebook):

@@ -20,9 +20,12 @@ PROBES = {"linear": ("causal", 0), "linear_ahead": ("sees 7 s ahead", 7)}  # var
 PROBE_FRAMES = 1000  # about the most that a probe is fitted on
 
 
-def report_countdowns(tasks: Tasks, paper: ByVideo, readings: Readings) -> dict[str, ByVideo]:
+def report_countdowns(
+    tasks: Tasks, heads: Mapping[str, ByVideo], by_task: Mapping[str, Readings]
+) -> dict[str, ByVideo]:
     """Write and score the (T, C) countdowns that there are, and give them by method."""
     run, names = tasks.run, tasks.names[TASK]
+    paper, readings = heads.get(TASK, {}), by_task.get(tasks.anticipated, {})
     constant = {
         video: torch.full((len(frames), len(names)), tasks.horizon / 2)
         for video, frames in tasks.sampled.items()

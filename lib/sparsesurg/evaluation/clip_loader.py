@@ -12,7 +12,9 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from sparsesurg.evaluation.instruments import Place, RegionCache, Regions
+from sparsesurg.evaluation.key_masks import training_views
 from sparsesurg.evaluation.tasks import REGIONAL, Tasks
+from sparsesurg.kernels.augment import cropped_clips, recoloured
 from sparsesurg.progress import progress
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.context import clip_around
@@ -46,8 +48,11 @@ class ClipLoader:
     def targets(self) -> dict[Place, dict[str, np.ndarray]]:
         """The training frames that have any label, with those of the whole frame."""
         tasks, targets = self.tasks, {}
+        heads = [task for task in tasks.heads if task not in REGIONAL]
         for video in tasks.training:
-            frames, heads = tasks.frames[video], [t for t in tasks.heads if t not in REGIONAL]
+            matched = np.array([n for other, n in self.regions.matched if other == video], int)
+            frames = np.union1d(tasks.frames[video], matched)  # interpolation reaches further
+            tasks.run.features.prepare({video: frames}, self.kind)
             labels = {task: tasks.labels(task, video, frames) for task in heads}
             for i, frame in enumerate(frames.tolist()):
                 row = {task: values[i] for task, values in labels.items()}
@@ -69,7 +74,7 @@ class ClipLoader:
         return self.tasks.run.features.batch(self.kind, clips)
 
     def training_batch(self, count: int, rng: np.random.Generator) -> tuple:
-        """Random clips, their regions, each head's targets, and each region's weight."""
+        """Augmented clips, their regions, each head's targets, and each region's weight."""
         places = [self.samples[i] for i in rng.choice(len(self.samples), count)]
         matched = [self.regions.matched[place] for place in places if place in self.regions.matched]
         targets = {}
@@ -82,7 +87,10 @@ class ClipLoader:
             targets[task] = self._send(values.float() if values.is_floating_point() else values)
         weights = torch.tensor([float(r.weight) for r in matched for _ in r.embeddings])
         regions = self._padded(places, self.regions.matched)
-        return self.clips(places), regions, targets, self._send(weights)
+        views = self._send(training_views(self.tasks.run, count, rng))
+        clips = cropped_clips(self.clips(places), views)
+        clips = recoloured(clips, views) if self.kind == "pixels" else clips
+        return clips, regions, targets, self._send(weights)
 
     def predict(self, network: Network) -> dict[str, dict[Place, Tensor]]:
         """Each head's logits in every frame: (classes,), or (regions, classes)."""
@@ -93,12 +101,19 @@ class ClipLoader:
         """The same in the annotated test frames, for the regions that match the true ones."""
         return self._predict(network, list(self.regions.oracle), self.regions.oracle)
 
-    def by_video(self, rows: Mapping[Place, Tensor]) -> dict[Video, Tensor]:
-        """A whole-frame head's rows, stacked for each video's regular sample."""
-        return {
-            video: torch.stack([rows[video, frame] for frame in frames.tolist()])
-            for video, frames in self.tasks.sampled.items()
-        }
+    def answers(
+        self, logits: Mapping[str, Mapping[Place, Tensor]]
+    ) -> dict[str, dict[Video, Tensor]]:
+        """Each whole-frame head's (T, C) probabilities or seconds, on each video's sample."""
+        answers: dict[str, dict[Video, Tensor]] = {t: {} for t in logits if t not in REGIONAL}
+        for task, by_video in answers.items():
+            for video, frames in self.tasks.sampled.items():
+                rows = torch.stack([logits[task][video, frame] for frame in frames.tolist()])
+                if task == "anticipation":  # each class's r / h is followed by its three logits
+                    by_video[video] = self.tasks.horizon * rows[:, ::4].clamp(0, 1)
+                else:
+                    by_video[video] = rows.softmax(1)
+        return answers
 
     def class_tokens(
         self, backbone: Callable[[Tensor], Tensor], video: Video, frames: np.ndarray

@@ -13,12 +13,56 @@ from sparsesurg.metrics.masks import mask_scores
 Probs = Mapping[Place, Tensor]  # (n, classes) for each frame's regions
 
 
-def report_detections(
+def report_heads(
+    instruments: Instruments,
+    cache: RegionCache,
+    proposed: Mapping[str, Probs],
+    oracle: Mapping[str, Probs],
+) -> dict[str, Probs]:
+    """Write and score the paper's heads, from each one's logits, and give their probabilities."""
+    probs: dict[str, Probs] = {}
+    for task in instruments.tasks.regional:
+        probs[task] = _activated(task, proposed[task])
+        _report_head(instruments, cache, task, probs[task], _activated(task, oracle[task]))
+    return probs
+
+
+def report_boxes(
+    instruments: Instruments,
+    task: str,
+    method: str,
+    found: Mapping[Place, Boxes],
+    on_true_boxes: Mapping[Place, Boxes] | None = None,
+) -> None:
+    """Write and score any method's (n, 4) corners and (n, C) scores, for all of `tasks.frames`.
+
+    `on_true_boxes` is the variant `oracle`: its scores for the test frames' true boxes.
+    """
+    for video, frames in instruments.tasks.frames.items():
+        boxes = {frame: found[video, frame] for frame in frames.tolist()}
+        instruments.run.predictions.coco(task, method, video, boxes)
+    _score_boxes(instruments, task, method, found, "")
+    if on_true_boxes:
+        _score_boxes(instruments, task, method, on_true_boxes, "oracle")
+
+
+def true_boxes(instruments: Instruments, task: str, place: Place) -> Boxes:
+    """An annotated frame's corners and labels."""
+    video, frame = place
+    regions = instruments.regions[video][frame]
+    return corners(video, regions), instruments.targets(regions)[task]
+
+
+def _activated(task: str, logits: Probs) -> Probs:
+    """An instrument has one class, but any number of actions."""
+    return {p: x.softmax(1) if task == "instrument" else x.sigmoid() for p, x in logits.items()}
+
+
+def _report_head(
     instruments: Instruments, cache: RegionCache, task: str, proposed: Probs, oracle: Probs
 ) -> None:
-    """Write and score a head's probabilities, and each class's frequency in training instead."""
-    run, tasks = instruments.run, instruments.tasks
-    run.begin(task)
+    """The head, and each class's frequency in training instead."""
+    instruments.run.begin(task)
     frequency = _frequency(instruments, cache, task)
     for method in ("commonest", "paper"):
         on_proposals, on_truth = (
@@ -29,20 +73,10 @@ def report_detections(
             for probs in (proposed, oracle)
         )
         found = {place: (cache.proposed[place].boxes, p) for place, p in on_proposals.items()}
-        for video, frames in tasks.frames.items():
-            run.predictions.coco(task, method, video, {n: found[video, n] for n in frames.tolist()})
-        _score_boxes(instruments, task, method, found, "")
         given = {place: (cache.oracle[place].boxes, p) for place, p in on_truth.items()}
-        _score_boxes(instruments, task, method, given, "oracle")
+        report_boxes(instruments, task, method, found, given)
         if task == "instrument":
             _score_masks(instruments, cache, method, on_proposals)
-
-
-def true_boxes(instruments: Instruments, task: str, place: Place) -> Boxes:
-    """An annotated frame's corners and labels."""
-    video, frame = place
-    regions = instruments.regions[video][frame]
-    return corners(video, regions), instruments.targets(regions)[task]
 
 
 def _frequency(instruments: Instruments, cache: RegionCache, task: str) -> Tensor:

@@ -8,6 +8,7 @@ from sparsesurg.errors import InputError, suggestion
 from sparsesurg.metrics.anticipation import countdowns
 from sparsesurg.pipeline import links
 from sparsesurg.pipeline.experiment import Experiment
+from sparsesurg.study.context import clip_offsets
 from sparsesurg.study.instances import instance_names, read_instances
 from sparsesurg.study.labels import class_names, timeline
 from sparsesurg.study.masks import mask_files
@@ -17,6 +18,8 @@ from sparsesurg.study.video import Video
 
 TIMELINES, REGIONAL = ("phase", "step"), ("instrument", "action")
 TASKS = (*TIMELINES, "anticipation", "mask_fill", *REGIONAL)
+# An earlier model's values serve, but may be set: a local file of weights can have moved.
+INHERITED = ("flow", "fpn_encoder", "proposer", "video_model", "regions_per_frame", "min_trust")
 WHAT_TO_ADD = (
     "Add key-frame masks as `masks/<video>/<frame>.png`, a timeline as `phases/<video>.csv` or "
     "`steps/<video>.csv`, or instruments as `regions/<video>.json`, for a training video."
@@ -27,6 +30,9 @@ class Tasks:
     """One split by patient serves every task. `labelled`, `train` and `test` list their videos."""
 
     def __init__(self, run: Experiment) -> None:
+        if run.earlier:
+            earlier = {"min_trust": 0} | run.earlier.settings  # older models ignored no pixel
+            run.settings.fall_back_on({name: earlier[name] for name in INHERITED})
         self.run, self.videos, self.notes = run, run.study.videos, list[str]()
         study, videos, rate = run.study, self.videos, run.timeline_rate()
         self.sampled = {video: video.sample(rate) for video in videos}
@@ -117,6 +123,12 @@ class Tasks:
         if "anticipation" in self.learned:
             subject = f"{self.anticipated.capitalize()}s"
             remarks.append(f"{subject} are anticipated {self.horizon:.0f} s ahead.")
+        settings = self.run.settings
+        if self.heads and not settings.causal:
+            ahead = clip_offsets(settings.clip_frames, settings.clip_stride, causal=False)[-1]
+            remarks.append(
+                f"The paper's clips are centred, so its scores use {ahead:g} s of the future."
+            )
         if "paper" not in self.run.methods and set(REGIONAL) & set(self.learned):
             remarks.append("Instruments and actions were left out: they have only `paper`.")
         scores = self.run.scores.headline().drop_duplicates(["task", "method"])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsesurg.evaluation.baselines import ByClock, ByPosition
+from sparsesurg.evaluation.matched import markov_decoder
 from sparsesurg.evaluation.tasks import Tasks
 from sparsesurg.evaluation.timelines import score_durations, score_timelines
 from sparsesurg.inference.surgmint import Reading, Recogniser, read_workflow, saved_recogniser
@@ -49,15 +50,18 @@ def present(**methods: ByVideo) -> dict[str, ByVideo]:
 
 
 def report_timelines(
-    tasks: Tasks, task: str, paper: ByVideo, readings: Readings
+    tasks: Tasks, task: str, heads: Mapping[str, ByVideo], by_task: Mapping[str, Readings]
 ) -> dict[str, ByVideo]:
     """Write and score `phase` or `step`, and give its (T, C) probabilities by method.
 
     Where ours can run live, the live methods are also compared, as `phase_live` or `step_live`.
     """
     run, causal = tasks.run, tasks.run.settings.causal
+    paper, readings = heads.get(task, {}), by_task.get(task, {})
     ours = {video: reading.probs for video, reading in readings.items()}
-    probs = present(position=_baseline(tasks, task, "position", ByPosition), paper=paper, ours=ours)
+    position = _baseline(tasks, task, "position", ByPosition)
+    matched = _decoded(tasks, task, paper) if run.settings.matched else {}
+    probs = present(position=position, paper_matched=matched, paper=paper, ours=ours)
     _report(tasks, task, task, probs, live=["paper"] if causal else [])
     if live := {video: r.live_probs for video, r in readings.items() if r.live_probs is not None}:
         clock = _baseline(tasks, task, "clock", ByClock)
@@ -72,6 +76,15 @@ def report_timelines(
     if cases and (task == "phase" or "phase" not in tasks.learned):
         write_cases(run.out, cases)
     return probs
+
+
+def _decoded(tasks: Tasks, task: str, probs: ByVideo) -> ByVideo:
+    """After a hidden Markov model, counted from the timelines that ours learns from."""
+    labels = [tasks.labels(task, video, tasks.sampled[video]) for video in tasks.operations(task)]
+    if not labels:
+        return {}
+    decode = markov_decoder([torch.from_numpy(rows) for rows in labels], len(tasks.names[task]))
+    return {video: decode(rows) for video, rows in probs.items()}
 
 
 def _baseline(tasks: Tasks, task: str, name: str, kind: type[ByPosition]) -> ByVideo:

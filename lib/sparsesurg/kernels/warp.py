@@ -1,6 +1,8 @@
 """Moving labels along optical flow. A flow is (N, 2, H, W): dx and dy, in pixels."""
 
+import numpy as np
 import torch
+from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 from torch.nn.functional import grid_sample, max_pool2d, pad
 
@@ -60,6 +62,22 @@ def close_gaps(probs: Tensor) -> Tensor:
     wanted = gain.sum(1, keepdim=True)
     taken = torch.minimum(wanted, background)
     return torch.cat([background - taken, classes + gain * (taken / wanted.clamp(min=1e-6))], 1)
+
+
+def split_by_instance(probs: Tensor, instances: Tensor, classes: Tensor) -> Tensor:
+    """(n, H, W): each pixel goes to the nearest of the (n, H, W) instances of its likeliest class.
+
+    `probs` (J, H, W) is all 0 where a pixel is ignored, and `classes` (n,) count from 1.
+
+    >>> probs = torch.tensor([[0.0, 0, 0, 0, 0, 1], [1, 1, 1, 1, 0, 0]])[:, None]
+    >>> instances = torch.eye(6)[[0, 3], None]
+    >>> split_by_instance(probs, instances, torch.tensor([1, 1]))[:, 0].int().tolist()
+    [[1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0]]
+    """
+    claims = (probs.argmax(0) == classes[:, None, None]) & (instances > 0.5).any((1, 2), True)
+    distances = np.stack([distance_transform_edt(mask <= 0.5) for mask in instances.numpy()])
+    nearest = torch.from_numpy(distances).where(claims, torch.inf).argmin(0)
+    return (claims & (nearest == torch.arange(len(classes))[:, None, None])).float()
 
 
 def _grid(flow: Tensor) -> Tensor:
