@@ -28,6 +28,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLANK = {"", "-", "na", "n/a", "nan", "null", "#n/a"}
 GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 DECIMAL = re.compile(r"\d+([.,])(\d\d?|\d{4,})")  # which can't be that
+SMALL = 2**16  # bytes of a table that takes up about a megabyte once it is read
 MOST_FAULTS = 20  # that are listed for one column
 YES = ("1", "true", "yes", "y", "present", "wahr", "vrai", "verdadero", "ja", "oui", "sí")
 NO = ("0", "false", "no", "n", "absent", "falsch", "faux", "falso", "nein", "non")
@@ -131,7 +132,10 @@ class Table:
 
     def words(self, name: str) -> set[str]:
         """The different things that a column says, in lower case."""
-        return {cell.casefold() for cell in {row.get(name, "") for row in self.rows}} - BLANK
+        if (name, str.casefold) not in self._parsed:
+            cells = {row.get(name, "") for row in self.rows}
+            self._parsed[name, str.casefold] = list(map(str.casefold, cells))
+        return set(self._parsed[name, str.casefold]) - BLANK
 
     def select(self, rows: Sequence[int]) -> "Table":
         """A table of some of the rows."""
@@ -150,7 +154,7 @@ class Table:
     def _parse(self, name: str, parse: Callable[[str], T]) -> list[T]:
         """Each different cell is parsed once, and each faulty one is told once."""
         cells, values, faults = [row.get(name, "") for row in self.rows], {}, list[str]()
-        separators = {match[1] for cell in set(cells) if (match := DECIMAL.fullmatch(cell))}
+        separators = {match[1] for match in filter(None, map(DECIMAL.fullmatch, set(cells)))}
         for cell in dict.fromkeys(cells):
             try:
                 if separators and (match := GROUPED.fullmatch(cell)) and match[1] not in separators:
@@ -180,10 +184,11 @@ def read_table(path: Path, *layouts: Columns, synonyms: Synonyms = ()) -> Table:
 def read_tabs(path: Path, *layouts: Columns, synonyms: Synonyms = ()) -> list[Table]:
     """The table in each tab of a workbook that has one, or the one table of a text file."""
     with _readable(path):
-        return _read_tabs(path, layouts, synonyms, hashlib.sha256(path.read_bytes()).digest())
+        content = path.read_bytes()
+        read = _read_small if len(content) < SMALL and path.suffix != ".xlsx" else _read_large
+        return read(path, layouts, synonyms, hashlib.sha256(content).digest())
 
 
-@lru_cache(8)
 def _read_tabs(
     path: Path, layouts: tuple[Columns, ...], synonyms: Synonyms, _content: bytes
 ) -> list[Table]:
@@ -206,6 +211,10 @@ def _read_tabs(
         wanted = " or ".join(f"'{','.join(layout)}'" for layout in layouts[:3])
         raise InputError(f"{path} has no header row with the columns {wanted}. Add one.")
     return tables
+
+
+# Checking a study goes through all its tables four times.
+_read_small, _read_large = lru_cache(200)(_read_tabs), lru_cache(8)(_read_tabs)
 
 
 def _plain(row: list[str]) -> list[str]:
