@@ -79,6 +79,17 @@ def test_a_damaged_recording_costs_the_others_nothing(predict):
     assert seconds_of_b() == {"a": 1, "c": 2}
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [([], "toy model has no masks for every frame"), (["--live"], "can't be live")],
+)
+def test_every_frame_needs_masks_and_later_frames(predict, flags, message):
+    predict("week", a=[0, 1])
+    with pytest.raises(SystemExit, match=message):
+        main(["predict", "model", "week", "--out", "out", "--every-frame", *flags])
+    assert seconds_of_b() == {"a": 1}
+
+
 class Brightness(Model):
     """A frame's class is whether it looks unlike the first."""
 

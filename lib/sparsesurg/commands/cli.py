@@ -81,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--live", action="store_true", help="use no later frame")
     predict.add_argument("--thorough", action="store_true", help="don't skim long recordings")
+    predict.add_argument("--every-frame", action="store_true", help="mask all frames, not a sample")
     predict.add_argument("--fps", type=float, help="of the video that images were taken from")
     predict.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     predict.add_argument("--encoder", default="", help="where a local encoder is, if it has moved")

@@ -39,6 +39,7 @@ def main(options: Namespace) -> None:
     model = sparsesurg.load(options.model, options.device, options.encoder)
     source = options.model.expanduser()
     reader = digest(content_key([source if source.is_file() else source / MODEL]), options.live)
+    manner = {name: getattr(options, name) for name in ("live", "thorough", "every_frame")}
     done, cases, problems = list[Video](), list[Case](), list[str]()
     with writing(claim("predict", {"out": out}), "predict") as (staging, record):
         earlier = finished_record(out)
@@ -47,7 +48,7 @@ def main(options: Namespace) -> None:
         stage(out, resume=same_reader)
         for video in progress(videos, "videos", hidden=len(videos) == 1):
             with noting(problems):
-                result = model.predict(video.path, video.fps, options.live, options.thorough)
+                result = model.predict(video.path, video.fps, **manner)
                 _add_result(staging, result)
                 done.append(video)
                 if result.timelines:
@@ -62,7 +63,7 @@ def main(options: Namespace) -> None:
         gathered = list(dict.fromkeys([*gathered, *names]))
         timing = "live" if options.live else "offline"
         note = f"Read {timing} by the {model.saved.notebook} model in {options.model}."
-        closely = options.live or options.thorough
+        closely = any(manner.values())
         skimmed = [case.video.name for case in cases if not closely and model.skims(case.video)]
         record |= {
             "note": " ".join([note, *_cautions(done, cases, skimmed)]),

@@ -37,20 +37,27 @@ class Model:
         fps: float | None = None,
         live: bool = False,
         thorough: bool = False,
+        every_frame: bool = False,
     ) -> Result:
         """Read a file, or a folder of parts or of images whose source had `fps` frames a second.
 
-        The timeline of a long file is skimmed, unless that is `live` or `thorough`.
+        The timeline of a long file is skimmed, unless that is `live` or `thorough`. Masks are of
+        the sampled frames, unless they are of `every_frame`.
         """
+        if live and every_frame:
+            raise InputError("Masks for every frame use later frames, so they can't be live.")
         if fps is not None and not 0 < fps < math.inf:
             raise InputError(f"fps={fps}: a rate is a number above 0.")
         study, size = lone_study(video, fps), self.saved.settings["image_size"]
         (source,) = study.videos
-        kind = SkimmedFeatures if self.skims(source) and not (live or thorough) else Features
+        closely = live or thorough or every_frame
+        kind = SkimmedFeatures if self.skims(source) and not closely else Features
         features = kind(study, self.encoder, size, self.device, kinds=("frames", "parts"))
         self._expect(features.identity, video)
         features.load = lambda: self.network
         with torch.no_grad():
+            if every_frame:
+                return self.predict_every_frame(source, features)
             result = (self.predict_live if live else self.predict_video)(source, features)
             if isinstance(features, SkimmedFeatures) and features.look_closer(result):
                 return self.predict_video(source, features)
@@ -69,6 +76,12 @@ class Model:
     def predict_live(self, video: Video, features: Features) -> Result:
         """What `stream` says as the recording is played to it."""
         raise self._not_live()
+
+    def predict_every_frame(self, video: Video, features: Features) -> Result:
+        """A result with a mask for each frame of the source."""
+        raise InputError(
+            f"This {self.saved.notebook} model has no masks for every frame. Train active_masks."
+        )
 
     def stream(self) -> Any:
         """A live reader, which sees no later frame."""
