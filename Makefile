@@ -38,9 +38,10 @@ experiments: $(READY)  ## The results and the ledger, on STUDY or STUDIES, or ON
 	$(BIN)/sparsesurg experiments experiments.yaml --params params.yaml --seeds $(SEEDS) \
 		$(or $(STUDIES:%=--study %),--study "$(STUDY)") $(ONLY:%=--only '%') --out runs/experiments
 
-bench: $(READY)  ## Time each stage beside the plain way to do it
+bench: $(READY)  ## Time each stage beside its peer, or ONLY some; BUSY names notebooks
 	-$(BIN)/pip install --quiet --editable '.[bench]'
-	$(BIN)/sparsesurg run benchmarks --study "$(STUDY)" --out runs/benchmarks
+	$(BIN)/sparsesurg run benchmarks --study "$(STUDY)" --out runs/benchmarks \
+		$(if $(ONLY),--set only='$(ONLY)') $(if $(BUSY),--set busy='$(BUSY)')
 
 gpu: $(READY)  ## Check a GPU against the CPU, and time it beside plain PyTorch
 	$(BIN)/sparsesurg run gpu --study "$(STUDY)" --out runs/gpu

@@ -9,41 +9,49 @@
 # %% [markdown]
 # # Benchmarks
 #
-# **Is each stage quicker than what a researcher would otherwise run?** Each is timed here beside
-# the plain way to do the same job, and their outputs are compared. The plain ways stand in the
-# cells below. Training loops are plain PyTorch, so they have no row.
+# **Is each stage quicker than what a researcher would otherwise run, and how long does a person
+# wait?** Each stage is timed beside its quickest peer, and their outputs are compared. The peers
+# stand in the cells below. Training loops are plain PyTorch, so they have no row.
 #
-# Expect about seven minutes on two CPU cores, with nothing else running. `make bench` runs it.
+# Expect under ten minutes on two CPU cores, with nothing else running. `make bench` runs it, and
+# `only` chooses among its rows. One that fails is reported at the end, and the others still run.
 
 # %%
+import json
+import math
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from queue import Queue
 from unittest.mock import patch
+from warnings import catch_warnings
 
-import cv2
+import av
 import numpy as np
 import ot
 import pandas as pd
 import torch
-from IPython.display import display
+from IPython.display import Markdown
 from sklearn import metrics
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import conv1d, cosine_similarity, normalize, one_hot, pad
 
+import sparsesurg
 from sparsesurg import defaults
 from sparsesurg.annotation.editor import Editor
 from sparsesurg.annotation.masks import MaskEditor
 from sparsesurg.annotation.timelines import TimelineEditor
 from sparsesurg.errors import InputError, suggestion
-from sparsesurg.evaluation.race import Race
+from sparsesurg.evaluation.race import Race, eager
+from sparsesurg.evaluation.race_results import publish
 from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.transport import transport
@@ -52,17 +60,19 @@ from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.metrics.masks import mask_scores
 from sparsesurg.metrics.scores import FEWEST_PATIENTS, RESAMPLES
 from sparsesurg.metrics.timelines import timeline_scores
-from sparsesurg.models.encoder import Encoder
+from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.models.sam import Tracker
-from sparsesurg.phantom.footage import footage
+from sparsesurg.phantom.footage import RATE, footage
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.run import Run
 from sparsesurg.pipeline.scoreboard import Scoreboard
 from sparsesurg.pipeline.settings import Count, Positive
 from sparsesurg.speed.device import pick_device
+from sparsesurg.speed.int8 import compiled, openvino
+from sparsesurg.speed.precision import compute_dtype
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop, resize
-from sparsesurg.study.folder import open_study
+from sparsesurg.study.folder import lone_study, open_study
 from sparsesurg.study.intervals import Interval, read_intervals, read_keys
 from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, read_mask
 from sparsesurg.study.video import Video
@@ -70,28 +80,38 @@ from sparsesurg.views.charts import ratios
 from sparsesurg.views.theme import show
 
 # %% tags=["parameters"]
-study: str = defaults.STUDY  # it needs whole operations, tool presence and masks
+study: str = defaults.STUDY  # the source of pictures and masks; whole runs are on the phantom
 out: str = defaults.scratch("benchmarks")
 only: str = ""  # some of the rows, by the names in ROWS, with commas between them
 scale: Positive = 1  # of the inputs and the schedules
 encoder: str = defaults.ENCODER
 image_size: Count = defaults.IMAGE_SIZE
 sam: str = "facebook/sam2.1-hiera-tiny"
+busy: str = "timestamps"  # the notebooks to run beside a busy core, with commas between them
 
 # %%
 run = Run("benchmarks", globals())
 run.device = pick_device("cpu")  # the `gpu` notebook times a card
 race, scratch = Race(run.device), Path(tempfile.mkdtemp(dir=run.out))
 ROWS = ["transport", "features", "crf", "fill", "metrics", "commands", "editors"]
+ROWS += ["make", "busy", "predict", "live", "masks", "growth"]
 wanted = only.replace(",", " ").split() or ROWS
 for name in set(wanted) - set(ROWS):
     raise InputError(f"only={only}: there is no row '{name}'. {suggestion(name, ROWS)}")
 source = max(run.study.videos, key=lambda v: (len(mask_files(run.study, v)), len(v.frames)))
+paces: dict[str, float] = {}  # the seconds that a peer takes for each frame
 torch.manual_seed(0)
 
 
 def sized(count: float) -> int:
     return max(2, round(count * scale))
+
+
+def row(name: str, work: Callable[[], None]) -> None:
+    if name in wanted:
+        with race.attempt(name):
+            work()
+        run.lap(name)
 
 
 # %% [markdown]
@@ -130,52 +150,81 @@ def pot_transport(cost: Tensor, radius: float) -> Tensor:
 
 SOLVER = {"alpha": 0.3, "radius": 0.04, "epsilon": 0.07, "balance": 0.05}
 PROBLEMS = [(sized(2400), 7, 15), (sized(6600), 46, 75)]  # frames, clusters, the ratio aimed at
-for n, k, target in PROBLEMS if "transport" in wanted else []:
-    task = f"transport, {n} × {k}"
-    cost = 1.5 - one_hot(torch.arange(n) * k // n, k) + 0.5 * torch.rand(n, k)
-    ours = race.time(task, "ours", partial(transport, cost, **SOLVER))
-    plain = race.time(task, "a convolution", partial(plain_transport, cost, **SOLVER))
-    race.judge(task, "a convolution", target, (ours - plain).abs().max(), 1e-3)
-    if k == 7:
-        theirs = race.time(task, "POT", partial(pot_transport, cost, SOLVER["radius"]))
-        race.judge(task, "POT", target, (ours.argmax(1) != theirs.argmax(1)).float().mean(), 0.05)
+
+
+def race_transport() -> None:
+    for n, k, target in PROBLEMS:
+        task = f"transport, {n} × {k}"
+        cost = 1.5 - one_hot(torch.arange(n) * k // n, k) + 0.5 * torch.rand(n, k)
+        ours = race.time(task, "ours", partial(transport, cost, **SOLVER))
+        plain = race.time(task, "a convolution", partial(plain_transport, cost, **SOLVER))
+        race.judge(task, "a convolution", target, (ours - plain).abs().max(), 1e-3)
+        if k == 7:
+            theirs = race.time(task, "POT", partial(pot_transport, cost, SOLVER["radius"]))
+            race.judge(
+                task, "POT", target, (ours.argmax(1) != theirs.argmax(1)).float().mean(), 0.05
+            )
+
+
+row("transport", race_transport)
 
 # %% [markdown]
 # ## From video to features
 #
-# Five minutes of 480p at 25 frames a second. The plain way seeks to each second with OpenCV, and
-# gives timm batches of 16 in float32. Our time includes hashing the file, finding the border, each
-# frame's parts, and writing the cache. The gap is one minus the lowest cosine.
+# A frame for each second of H.264 at 25 frames a second. The peer is PyAV, which decodes in its own
+# threads and feeds OpenVINO's queue, with the same network in bfloat16 or in float32. Both are
+# loaded beforehand. Our time includes hashing the file, finding the border, each frame's parts, and
+# writing the cache. The gap is one minus the mean cosine.
 
 
 # %%
-@torch.no_grad()
-def plain_features(network: nn.Module, video: Video) -> Tensor:
-    capture, squares = cv2.VideoCapture(str(video.path)), []
-    for frame in video.sample(1):
-        capture.set(cv2.CAP_PROP_POS_FRAMES, frame)
-        squares.append(find_crop(video).cut(capture.read()[1][..., ::-1], image_size))
-    return torch.cat([network(batch)[0] for batch in torch.from_numpy(np.stack(squares)).split(16)])
+def cold_cache() -> object:
+    return patch.dict(os.environ, SPARSESURG_CACHE=tempfile.mkdtemp(dir=scratch))
 
 
-def our_features(store: Features, video: Video) -> Tensor:
-    find_crop.cache_clear()
-    with patch.dict(os.environ, SPARSESURG_CACHE=tempfile.mkdtemp(dir=scratch)):
-        fresh = Features(store.study, encoder, image_size, run.device)
-        fresh.network = store.network
-        fresh.prepare({video: video.sample(1)}, *fresh.kinds)
-        return fresh.frames(video, video.sample(1))
+def their_features(model: object, video: Video) -> Tensor:
+    queue, vectors, crop = openvino.AsyncInferQueue(model), {}, find_crop(video)
+    queue.set_callback(lambda done, n: vectors.update({n: done.get_output_tensor(0).data.copy()}))
+    with av.open(str(video.path)) as container:
+        container.streams.video[0].codec_context.thread_type = "AUTO"
+        for n, frame in enumerate(container.decode(video=0)):
+            if n % RATE == 0:
+                queue.start_async(crop.cut(frame.to_ndarray(format="rgb24"), image_size)[None], n)
+    queue.wait_all()
+    return torch.from_numpy(np.concatenate([vectors[n] for n in sorted(vectors)]))
 
 
-if "features" in wanted:
-    video = footage(scratch / "short" / "a.mp4", source, 480, sized(300))
-    store = Features(open_study(video.path.parent), encoder, image_size, run.device)
-    ways = (
-        partial(our_features, store, video),
-        partial(plain_features, Encoder(encoder, image_size).eval(), video),
-    )
-    ours, plain = race.against(task := "480p to features", "OpenCV and timm", *ways)
-    race.judge(task, "OpenCV and timm", 3, 1 - cosine_similarity(ours, plain).min(), 0.01)
+def our_features(network: Encoder, path: Path) -> Tensor:
+    with cold_cache():
+        store = Features(lone_study(path), encoder, image_size, run.device, load=lambda: network)
+        (video,) = store.study.videos
+        store.prepare({video: video.sample(1)}, *store.kinds)
+        return store.frames(video, video.sample(1))
+
+
+def race_features() -> None:
+    with eager(), catch_warnings(action="ignore"):  # tracing warns of fixed shapes
+        example = torch.zeros(1, image_size, image_size, 3, dtype=torch.uint8)
+        plain = Encoder(encoder, image_size).eval()
+        graph = openvino.convert_model(plain, example_input=example, input=[*example.shape])
+    videos = [
+        footage(scratch / f"{h}p.mp4", source, h, sized(s)) for h, s in ((480, 160), (1080, 80))
+    ]
+    for dtype in dict.fromkeys([compute_dtype(run.device), torch.float32]):
+        has_it = dtype == torch.bfloat16
+        with patch("sparsesurg.speed.precision.has_bfloat16", return_value=has_it):
+            network, peer = frozen_encoder(encoder, image_size, run.device), compiled(graph, dtype)
+            for video in videos:
+                task = f"{video.name} to features, {'with' if has_it else 'no'} bfloat16"
+                find_crop(video)
+                ours = race.once(task, "ours", partial(our_features, network, video.path))
+                theirs = race.once(task, "PyAV and OpenVINO", partial(their_features, peer, video))
+                gap = 1 - cosine_similarity(ours, theirs).mean()
+                race.judge(task, "PyAV and OpenVINO", 1.3, gap, 0.005)
+        paces.setdefault("PyAV and OpenVINO", race.seconds(task, "PyAV and OpenVINO") / len(theirs))
+
+
+row("features", race_features)
 
 # %% [markdown]
 # ## The CRF
@@ -211,7 +260,10 @@ def their_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:
     return torch.from_numpy(np.stack(masks))
 
 
-if "crf" in wanted and find_spec("pydensecrf"):
+def race_crf() -> None:
+    if not find_spec("pydensecrf"):
+        print("The CRF has no baseline here. Install one with: pip install pydensecrf2")
+        return
     drawn = [(v, n, path) for v in run.study.videos for n, path in mask_files(run.study, v).items()]
     task, clip, true = "the CRF", [], []
     for video, frame, path in drawn[:: max(1, len(drawn) // sized(29))][: sized(29)]:
@@ -230,8 +282,9 @@ if "crf" in wanted and find_spec("pydensecrf"):
         race.note(task, method, tool_iou=ious[method])
     race.note(task, "ours", overlap_with_baseline=overlap(*masks.values()))
     race.judge(task, "pydensecrf2", 5, abs(ious["ours"] - ious["pydensecrf2"]), 0.01)
-elif "crf" in wanted:
-    print("The CRF has no baseline here. Install one with: pip install pydensecrf2")
+
+
+row("crf", race_crf)
 
 # %% [markdown]
 # ## Filling in masks
@@ -258,7 +311,7 @@ def their_fill(tracker: Tracker, intervals: list[Interval], tools: list[int]) ->
     return masks
 
 
-if "fill" in wanted:
+def race_fill() -> None:
     task, tools, files = "filling in masks", mask_tools(run.study), mask_files(run.study, source)
     true_masks = {frame: read_mask(run.study, source, path) for frame, path in files.items()}
     keys, hidden = list(files)[::2], list(files)[1::2]
@@ -280,6 +333,10 @@ if "fill" in wanted:
         ious[method] = np.mean([scores["tool_iou"] for scores in each if scores])
         race.note(task, method, tool_iou=ious[method])
     race.judge(task, "SAM 2", 20, max(0, ious["SAM 2"] - ious["ours"]), 0.1)
+    paces["SAM 2"] = race.seconds(task, "SAM 2") / len(hidden)
+
+
+row("fill", race_fill)
 
 # %% [markdown]
 # ## Scores and their intervals
@@ -309,19 +366,19 @@ def our_scores(pairs: list) -> np.ndarray:
     return np.array([board.rows["", "", "", "", name][1:] for name in names]).T
 
 
-def thrifty_scores(pairs: list) -> np.ndarray:
+def thrifty_scores(pairs: list, draws: np.ndarray) -> np.ndarray:
     each = np.array([by_sklearn(*pair) for pair in pairs])
     return np.percentile([each[draw].mean(0) for draw in draws], (2.5, 97.5), 0)
 
 
-if "metrics" in wanted:
+def race_metrics() -> None:
     task, rng = "scores with intervals", np.random.default_rng(0)
     count = max(FEWEST_PATIENTS, sized(80))
     cuts = np.sort(rng.integers(2400, size=(count, 1, 6)) + rng.normal(0, 40, (count, 2, 6)))
     pairs = [[edges.searchsorted(np.arange(2400)) for edges in pair] for pair in cuts]
     draws = np.random.default_rng(0).integers(len(pairs), size=(RESAMPLES, len(pairs)))
     ours = race.time(task, "ours", partial(our_scores, pairs))
-    thrifty = race.time(task, "scikit-learn once", partial(thrifty_scores, pairs))
+    thrifty = race.time(task, "scikit-learn once", partial(thrifty_scores, pairs, draws))
     start = time.perf_counter()
     for draw in draws[:5]:
         np.mean([by_sklearn(*pairs[i]) for i in draw], 0)
@@ -329,21 +386,30 @@ if "metrics" in wanted:
     for baseline, target in (("scikit-learn in a loop", 20), ("scikit-learn once", 2)):
         race.judge(task, baseline, target, np.abs(ours - thrifty).max(), 1e-9)
 
+
+row("metrics", race_metrics)
+
 # %% [markdown]
 # ## What a person waits for
 #
 # These have limits rather than baselines. `check` gets 80 operations of 40 minutes at 480p, each
 # with a phase and seven tools for every second. The editors get three hours at 1080p. A step is
-# timed in the kernel, at five steps a second, and the figure is the slowest of each twenty.
+# timed in the kernel, at five steps a second, and the figure is the 95th percentile.
 
 
 # %%
-def operations(folder: Path, height: int, seconds: int, count: int) -> Path:
+PROGRAM = Path(sys.executable).with_name("sparsesurg")
+
+
+@cache
+def operations(height: int, seconds: int, count: int) -> Path:
+    folder, seconds = scratch / f"{count} of {seconds} s at {height}p", sized(seconds)
+    save(folder / "study.yaml", "detect_out_of_body: false")
     first = footage(folder / "videos" / "op0.mp4", source, height, seconds)
     at = np.arange(seconds)
     tools = pd.DataFrame({f"tool {k}": at // (20 + 9 * k) % 2 for k in range(7)}).assign(time=at)
     phases = pd.DataFrame({"time": at, "phase": [f"phase {t * 7 // seconds}" for t in at]})
-    for n in range(count):
+    for n in range(math.ceil(count * scale)):
         if n:
             (folder / "videos" / f"op{n}.mp4").hardlink_to(first.path)
         save(folder / "phases" / f"op{n}.csv", csv_text(phases[n:]))
@@ -351,15 +417,19 @@ def operations(folder: Path, height: int, seconds: int, count: int) -> Path:
     return folder
 
 
-def command(*words: object) -> None:
-    program = Path(sys.executable).with_name("sparsesurg")
-    subprocess.run([program, *words], check=True, capture_output=True)
+def call(*words: object, folder: Path | None = None) -> None:
+    done = subprocess.run(list(map(str, words)), cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+
+
+command = partial(call, PROGRAM)
 
 
 def pace(editor: Editor, do: str, **details: object) -> float:
     """Each command follows a move to the next step, and is followed by a look at its result."""
     took, steps = [], editor.items[0].steps
-    for index in steps[len(steps) // 2 :][: sized(60)].tolist():
+    for index in steps[len(steps) // 2 :][: sized(20)].tolist():
         seen, start = editor.perform("scene", index=index)["versions"], time.perf_counter()
         answered = Queue()
         request = {"do": do, "view": "", "id": 0, "index": index, "seen": seen, **details}
@@ -373,13 +443,18 @@ def pace(editor: Editor, do: str, **details: object) -> float:
     return np.percentile(took, 95)
 
 
-if "commands" in wanted:
-    many = operations(scratch / "many", 480, sized(2400), sized(80))
-    for task, words, limit in (("--help", ["--help"], 0.3), ("check", ["check", many], 10)):
-        race.time(f"sparsesurg {task}", "ours", partial(command, *words))
-        race.note(f"sparsesurg {task}", "ours", limit=limit)
-if "editors" in wanted:
-    long = open_study(operations(scratch / "long", 1080, sized(3 * 3600), 1))
+def race_commands() -> None:
+    race.time("sparsesurg --help", "ours", partial(command, "--help"))
+    race.note("sparsesurg --help", "ours", limit=0.3)
+    race.once("sparsesurg check", "ours", partial(command, "check", operations(480, 2400, 80)))
+    race.note("sparsesurg check", "ours", limit=10)
+
+
+row("commands", race_commands)
+
+
+def race_editors() -> None:
+    long = open_study(operations(1080, 3 * 3600, 1))
     timeline, mask = (kind(long, scratch / "state", 1) for kind in (TimelineEditor, MaskEditor))
     stroke = {"label": 1, "points": [[0.2, 0.2], [0.6, 0.5]], "radius": 0.02}
     for task, editor, do, details in (
@@ -391,13 +466,214 @@ if "editors" in wanted:
     ):
         race.note(task, "ours", seconds=pace(editor, do, **details), limit=0.1)
 
+
+row("editors", race_editors)
+
+# %% [markdown]
+# ## The whole pipeline
+#
+# What `make` runs, in a new workspace with an empty cache. A frame counts as encoded twice if the
+# `features` stage stored it, and a later stage stored it again.
+
+# %%
+STAGES = ["features", "tasot", "timestamps", "active_masks", "surgmint", "report"]
+workspace = scratch / "workspace"
+runs = workspace / "runs" / "phantom"
+
+
+@contextmanager
+def in_workspace() -> Iterator[Callable]:
+    """Gives `call`, for commands that are to run there."""
+    if not workspace.exists():
+        command("init", workspace)
+    path = f"{PROGRAM.parent}{os.pathsep}{os.environ['PATH']}"
+    with patch.dict(os.environ, PATH=path, SPARSESURG_CACHE=str(workspace / ".cache")):
+        yield partial(call, folder=workspace)
+
+
+def stored_frames(root: Path, since: float = 0) -> set[tuple[str, int]]:
+    chunks = [path for path in root.glob("features/*/frames/*.npy") if path.stat().st_mtime > since]
+    return {(path.parts[-3], frame) for path in chunks for frame in np.load(path)["frame"].tolist()}
+
+
+def race_make() -> None:
+    with in_workspace() as call_there:
+        race.once("make", "ours", partial(call_there, "dvc", "repro", "--all-pipelines"))
+    first = stored_frames(runs / "features")
+    later = stored_frames(workspace / ".cache", (runs / "features/run.json").stat().st_mtime)
+    race.note("make", "ours", limit=180, frames_encoded=len(first | later))
+    race.note("make", "ours", frames_encoded_twice=len(first & later))
+    for stage in STAGES:
+        record = json.loads((runs / stage / "run.json").read_text())
+        figures = {name: record[name] for name in ("seconds", "peak_memory_mb")}
+        race.note(f"make: {stage}, after its imports", "ours", **figures)
+
+
+row("make", race_make)
+
+# %% [markdown]
+# ## Beside a busy core
+#
+# A whole notebook runs on the phantom, with its features cached: first alone, and then beside
+# another program that never rests. It may take 2.2 times as long.
+
+
+# %%
+def train(notebook: str, name: str, *settings: str, params: str = "params.yaml") -> Path:
+    out, words = scratch / name / notebook, [f"--set={one}" for one in ("device=cpu", *settings)]
+    words += ["--params", params] if params else []
+    with in_workspace() as call_there:
+        call_there(PROGRAM, "run", notebook, "--study", defaults.STUDY, "--out", out, *words)
+    return out
+
+
+@cache
+def recogniser() -> Path:
+    """That of `make`, if it has run. Either way, the phantom's features are now cached."""
+    made = runs / "timestamps"
+    return made if made.exists() else train("timestamps", "ours", "methods=ours")
+
+
+@contextmanager
+def running(*words: object) -> Iterator[subprocess.Popen]:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def race_busy() -> None:
+    recogniser()
+    for notebook in busy.replace(",", " ").split():
+        task = f"{notebook} beside a busy core"
+        race.once(task, "a quiet machine", partial(train, notebook, "quiet"))
+        with running(sys.executable, "-c", "while True: pass"):
+            race.once(task, "ours", partial(train, notebook, "busy"))
+        race.judge(task, "a quiet machine", round(1 / 2.2, 3))
+
+
+row("busy", race_busy)
+
+# %% [markdown]
+# ## A new recording
+#
+# `sparsesurg predict` starts with an empty cache, and its time includes Python's start. Timelines
+# get 40 minutes of 1080p in five scenes. Their peer gives only the features, and its time is scaled
+# up from the shorter video above.
+
+
+# %%
+@cache
+def predict(model: Path, recording: Path, *options: str) -> Path:
+    out = tempfile.mkdtemp(dir=scratch)
+    with cold_cache():
+        command("predict", model, recording, "--out", out, "--device", "cpu", *options)
+    return Path(out)
+
+
+def beside(task: str, peer: str, count: int) -> None:
+    """A peer's time for so many frames, if its pace was measured."""
+    if peer in paces:
+        race.note(task, f"{peer}, scaled up", seconds=count * paces[peer])
+        race.judge(task, f"{peer}, scaled up", 1)
+
+
+def race_predict() -> None:
+    task = "predict, 40 minutes of 1080p"
+    video = footage(scratch / "new.mp4", source, 1080, sized(2400), scenes=5)
+    race.once(task, "ours", partial(predict, recogniser(), video.path))
+    race.note(task, "ours", limit=45, megabytes_of_video=video.path.stat().st_size / 1e6)
+    beside(task, "PyAV and OpenVINO", len(video.sample(1)))
+
+
+row("predict", race_predict)
+
+# %% [markdown]
+# The live model gets five 1080p pictures a second, and only the steps that encode one are counted.
+
+
+# %%
+def race_live() -> None:
+    stream, took, state = sparsesurg.load(recogniser(), "cpu").stream(), [], None
+    pictures = [resize(picture, 1080, 1920) for picture in source.read(source.frames[:20])]
+    for n in range(sized(500)):
+        start, earlier = time.perf_counter(), state
+        if (state := stream.step(pictures[n % len(pictures)], n / 5)) is not earlier:
+            took.append(time.perf_counter() - start)
+    race.note("a live step at 1080p", "ours", seconds=np.percentile(took, 95), limit=0.05)
+
+
+row("live", race_live)
+
+# %% [markdown]
+# Masks are written for every frame of 40 seconds of 480p, and should keep up with the video. The
+# segmenter has the default sizes, not the phantom's, and is trained briefly.
+
+
+# %%
+def race_masks() -> None:
+    brief = "methods=ours", "rounds=0", "our_steps=20", "budgets=false", "predict_all=false"
+    model = train("active_masks", "ours", *brief, params="")
+    task, video = "masks, 40 s of 480p", footage(scratch / "masks.mp4", source, 480, sized(40), 2)
+    out = race.once(task, "ours", partial(predict, model, video.path, "--every-frame"))
+    count = len(list(out.glob("predictions/mask/ours/*/*.png")))
+    race.note(task, "ours", limit=count / 25, frames_a_second=count / race.seconds(task, "ours"))
+    beside(task, "SAM 2", count)
+
+
+row("masks", race_masks)
+
+# %% [markdown]
+# ## Ten times the size
+#
+# `predict`, `annotate` and the report get an operation of 40 minutes, and then one of 400. `score`
+# gets 8 operations, and then 80. Time may grow tenfold at most, and the table has both runs'
+# memory. `annotate` is timed until it gives its address. Small pictures keep decoding from hiding
+# the rest.
+
+
+# %%
+def grown_predict(factor: int) -> Callable:
+    return partial(predict, recogniser(), operations(144, 2400 * factor, 1) / "videos")
+
+
+def grown_score(factor: int) -> Callable:
+    folder, out = operations(480, 2400, 8 * factor), scratch / "score"
+    return partial(command, "score", folder / "phases", "--study", folder, "--out", out)
+
+
+def grown_annotate(factor: int) -> Callable:
+    def opened(folder: Path) -> None:
+        words = "--no-browser", "--set", f"state={scratch / 'state'}"
+        with running(PROGRAM, "annotate", folder, *words) as server:
+            next(line for line in server.stdout if line.startswith("Open "))
+
+    return partial(opened, operations(144, 2400 * factor, 1))
+
+
+def grown_report(factor: int) -> Callable:
+    folder, predicted = operations(144, 2400 * factor, 1), grown_predict(factor)()
+    places = "--study", folder, "--out", scratch / "report" / str(factor)
+    return partial(command, "run", "report", *places, f"--set=runs={predicted}")
+
+
+def race_growth() -> None:
+    commands = {"predict": grown_predict, "score": grown_score}
+    for name, grown in (commands | {"annotate": grown_annotate, "report": grown_report}).items():
+        with race.attempt(task := f"{name}, ten times the size"):
+            for factor, method in ((1, "the usual size"), (10, "ours")):
+                race.once(task, method, grown(factor))
+            race.judge(task, "the usual size", 0.1)
+
+
+row("growth", race_growth)
+
 # %% [markdown]
 # ## The answer
 
 # %%
 shutil.rmtree(scratch)
-save(run.out / "scores.csv", csv_text(race.table()))
+answer = publish(race, run)
 show(ratios("Our pace, over the baseline's", race.wide("speedup")))
-display(race.wide("seconds").drop(columns="variant").round(3).astype(object).fillna(""))
-run.record("finished", "\n  ".join(["", *race.verdicts()]))
-print(*race.verdicts(), sep="\n")
+Markdown(answer)

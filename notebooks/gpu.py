@@ -11,7 +11,8 @@
 #
 # **Does this card give what the CPU gives, and do the fast paths pay on it?** `make gpu` runs this
 # notebook. Its baseline is the same code as plain eager PyTorch in float32, on the same card, which
-# is what the variable `SPARSESURG_EAGER` selects. `device=cpu` rehearses it without a card.
+# is what the variable `SPARSESURG_EAGER` selects. `device=cpu` rehearses it without a card. A check
+# that fails is reported at the end, and the others still run.
 
 # %%
 import os
@@ -28,7 +29,7 @@ import pandas as pd
 import timm
 import torch
 import transformers
-from IPython.display import display
+from IPython.display import Markdown
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
@@ -40,8 +41,8 @@ from sparsesurg.commands.cells import run_cells
 from sparsesurg.commands.runner import resolve
 from sparsesurg.errors import InputError
 from sparsesurg.evaluation.race import Race, eager
+from sparsesurg.evaluation.race_results import publish
 from sparsesurg.features.chunks import Pass
-from sparsesurg.files import csv_text, save
 from sparsesurg.kernels.crf import dense_crf
 from sparsesurg.kernels.ordered import ordered_posterior
 from sparsesurg.kernels.transport import transport
@@ -111,11 +112,12 @@ KERNELS = {
     "flow confidence": (flow_confidence, [(2, 2, 64, 64)] * 2),
 }
 for task, (kernel, shapes) in KERNELS.items():
-    for _ in range(3):
-        inputs = [torch.rand(shape) for shape in shapes]
-        outputs = kernel(*(x.to(card) for x in inputs))
-    expected = transport(*inputs, **SOLVER) if task == "transport" else kernel(*inputs)
-    compare(task, outputs, expected, 0.01)
+    with race.attempt(task):
+        for _ in range(3):
+            inputs = [torch.rand(shape) for shape in shapes]
+            outputs = kernel(*(x.to(card) for x in inputs))
+        expected = transport(*inputs, **SOLVER) if task == "transport" else kernel(*inputs)
+        compare(task, outputs, expected, 0.01)
 
 
 def fit(network: nn.Module, batches: Tensor) -> Tensor:
@@ -127,8 +129,8 @@ def fit(network: nn.Module, batches: Tensor) -> Tensor:
 
 
 small, batches = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), torch.randn(20, 16, 8)
-outputs = fit(deepcopy(small).to(card), batches.to(card))
-compare("a training loop", outputs, fit(small, batches), 0.01)
+with race.attempt(task := "a training loop"):
+    compare(task, fit(deepcopy(small).to(card), batches.to(card)), fit(small, batches), 0.01)
 
 # %% [markdown]
 # ## The papers' architectures
@@ -183,13 +185,14 @@ def step(call: Callable, network: nn.Module, batch: Tensor) -> None:
 
 
 for task, network, (count, *shape), call in () if "architectures" in skipped else architectures():
-    batch = torch.rand(max(1, round(count * scale)), *shape) * (255 if 3 in shape else 1)
-    with torch.no_grad():
-        with eager():
-            expected = call(network.eval(), batch[:1])
-        compare(task, call(network.to(card), batch[:1].to(card)), expected, 0.1)
-    trains = any(weight.requires_grad for weight in network.parameters())
-    race.time(task, "ours", partial(step, call, network.train(trains), batch.to(card)))
+    with race.attempt(task):
+        batch = torch.rand(max(1, round(count * scale)), *shape) * (255 if 3 in shape else 1)
+        with torch.no_grad():
+            with eager():
+                expected = call(network.eval(), batch[:1])
+            compare(task, call(network.to(card), batch[:1].to(card)), expected, 0.1)
+        trains = any(weight.requires_grad for weight in network.parameters())
+        race.time(task, "ours", partial(step, call, network.train(trains), batch.to(card)))
 
 # %% [markdown]
 # ## The training loops
@@ -214,11 +217,11 @@ def paper(notebook: str, name: str, **settings: object) -> object:
     return run_cells(notebook, resolved).run
 
 
-for notebook, laps in () if "loops" in skipped else LOOPS.items():
+def race_loops(notebook: str) -> None:
     fast = paper(notebook, "fast")
     with eager():
         plain = paper(notebook, "plain")
-    for lap in (lap for lap in laps if fast.steps.get(lap)):
+    for lap in (lap for lap in LOOPS[notebook] if fast.steps.get(lap)):
         for method, one in (("ours", fast), ("eager PyTorch", plain)):
             race.note(f"{notebook}, {lap}", method, seconds=one.steps[lap])
         race.judge(f"{notebook}, {lap}", "eager PyTorch", 2)
@@ -227,6 +230,11 @@ for notebook, laps in () if "loops" in skipped else LOOPS.items():
     both = pd.merge(*scores, on=["task", "method", "metric"])  # a checkpoint fills fewer videos
     if len(gaps := (both.value_x - both.value_y).abs()):
         race.note(notebook, "ours", "the CPU", gap=gaps.max(), allowed=0.03)
+
+
+for notebook in () if "loops" in skipped else LOOPS:
+    with race.attempt(notebook):
+        race_loops(notebook)
 
 # %% [markdown]
 # ## From video to features
@@ -243,8 +251,8 @@ def together(store: Features, wanted: dict) -> None:
         fresh.prepare(wanted, *fresh.kinds)
 
 
-if "features" not in skipped:
-    task, source = "480p to features", max(run.study.videos, key=lambda video: len(video.frames))
+def race_features(task: str) -> None:
+    source = max(run.study.videos, key=lambda video: len(video.frames))
     video = footage(scratch / "long" / "a.mp4", source, 480, 1200 * scale)
     store = Features(open_study(video.path.parent), encoder, image_size, card)
     passes = [Pass(video, set(video.sample(1).tolist()), set())]
@@ -260,13 +268,16 @@ if "features" not in skipped:
     gap = 1 - torch.cosine_similarity(on_card, on_cpu).min()
     race.note(task, "ours", "the CPU", gap=gap, allowed=0.01 if has_int8(card) else 1e-3)
 
+
+if "features" not in skipped:
+    with race.attempt(task := "480p to features"):
+        race_features(task)
+
 # %% [markdown]
 # ## The answer
 
 # %%
 shutil.rmtree(scratch)
-save(run.out / "scores.csv", csv_text(race.table()))
+answer = publish(race, run)
 show(ratios(f"Our pace on {card}, over the baseline's", race.wide("speedup")))
-display(race.wide("seconds").drop(columns="variant").round(3), race.wide("gap"))
-run.record("finished", "\n  ".join([f"On {card}:", *race.verdicts()]))
-print(*race.verdicts(), sep="\n")
+Markdown(answer)

@@ -11,6 +11,7 @@ from conftest import save_model, write_video
 
 from sparsesurg.commands.cells import run_cells
 from sparsesurg.evaluation.race import Race, eager
+from sparsesurg.evaluation.race_results import tables
 from sparsesurg.features.camera import Camera
 from sparsesurg.models.encoder import frozen_encoder
 from sparsesurg.models.mstcn import MSTCN
@@ -110,8 +111,8 @@ def test_a_large_picture_is_cropped_live_as_in_a_file():
 def test_skipping_and_leaping_give_the_frames_of_a_plain_decoding(phantom, tmp_path):
     video = footage(tmp_path / "a.mp4", open_study(phantom).videos[0], 36, 30)
     every = list(video.read(video.frames))
-    assert len(every) == 750
-    for wanted in (video.sample(1), [3, 248, 249, 250, 251, 700], [266], [749]):
+    assert len(every) == 800
+    for wanted in (video.sample(1), [3, 198, 199, 200, 201, 700], [203], [216], [799]):
         assert all(map(np.array_equal, video.read(wanted), (every[n] for n in wanted)))
 
 
@@ -131,13 +132,33 @@ def test_a_race_names_outputs_that_disagree():
         race.note(task, "plain", seconds=5)
         race.judge(task, "plain", 2, gap, 0.1)
     assert race.wide("speedup").speedup.tolist() == [2.5] * 3
-    assert [line.split()[1] for line in race.verdicts()[3:]] == ["far", "broken"]
+    assert [line.split()[1] for line in race.verdicts()] == ["far", "broken"]
+
+
+def test_a_race_outlives_a_fault_and_tabulates_what_it_missed():
+    race = Race(torch.device("cpu"))
+    with race.attempt("broken"):
+        raise ValueError("no card")
+    race.note("wait", "ours", seconds=0.25, limit=0.1, frames_a_second=1234.5)
+    race.note("work", "ours", seconds=2, peak_memory_mb=10)
+    race.note("work", "plain", seconds=3, peak_memory_mb=20)
+    race.judge("work", "plain", 2, 0.004, 0.1)
+    assert race.verdicts() == [
+        "MISSED: work, beside plain",
+        "MISSED: wait",
+        "FAILED: broken, with ValueError: no card",
+    ]
+    assert [table.splitlines()[2:] for table in tables(race)] == [
+        ["| work | plain | 2 s | 3 s | 1.5 | 2 | 10; 20 | 0.004 |"],
+        ["| wait | 250 ms | 100 ms |  |"],
+        ["| wait | ours | frames a second | 1,234 |"],
+    ]
 
 
 @pytest.mark.parametrize(
     ("name", "settings", "rows"),
     [
-        ("benchmarks", {"only": "transport, features, metrics", "scale": 0.01}, 6),
+        ("benchmarks", {"only": "transport, features, metrics", "scale": 0.01}, 7),
         ("gpu", {"skip": "architectures, loops", "device": "cpu", "scale": 0.01}, 1),
     ],
 )
@@ -149,5 +170,5 @@ def test_the_timing_notebooks_compare_like_with_like(
         name, {"study": phantom, "out": tmp_path, "encoder": encoder, "image_size": 64} | settings
     )
     scores = read_scores(tmp_path).pivot_table("value", ["task", "variant"], "metric")
-    assert scores.speedup.count() == rows
+    assert scores.speedup.count() >= rows
     assert (scores.gap <= scores.allowed).sum() == scores.gap.count() >= 6

@@ -4,6 +4,8 @@ import ctypes
 import gc
 import os
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,7 +21,7 @@ from torch.utils.benchmark import Timer
 from sparsesurg.pipeline.scoreboard import COLUMNS
 from sparsesurg.speed.gpu import EAGER
 
-ENOUGH = 2.0  # seconds for which quick work is repeated
+ENOUGH = 1.0  # seconds for which quick work is repeated
 
 
 def eager() -> Any:
@@ -33,6 +35,7 @@ class Race:
 
     device: torch.device
     rows: list[tuple[str, str, str, str, float]] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)  # by task
 
     def time(self, task: str, method: str, work: Callable[[], Any]) -> Any:
         """Record the work's median time when warm, and its memory. Gives its result."""
@@ -46,11 +49,22 @@ class Race:
         self.note(task, method, seconds=seconds, peak_memory_mb=peak[0] / 2**20)
         return outputs["last"]
 
-    def against(self, task: str, baseline: str, ours: Callable, plain: Callable) -> tuple[Any, Any]:
-        """Time ours, and then a baseline with none of our fast paths. Gives both results."""
-        ours_result = self.time(task, "ours", ours)
-        with eager():
-            return ours_result, self.time(task, baseline, plain)
+    def once(self, task: str, method: str, work: Callable[[], Any]) -> Any:
+        """Likewise for a single, cold run on the CPU."""
+        with self._memory() as peak:
+            start, result = time.perf_counter(), work()
+            seconds = time.perf_counter() - start
+        self.note(task, method, seconds=seconds, peak_memory_mb=peak[0] / 2**20)
+        return result
+
+    @contextmanager
+    def attempt(self, task: str) -> Iterator[None]:
+        """A fault is kept for the verdicts, so that it costs no other task its figures."""
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            self.faults[task] = f"{type(error).__name__}: {error}"
 
     def note(self, task: str, method: str, variant: str = "", **values: float) -> None:
         """Record any other figures. One that is not a number must not pass for a small one."""
@@ -70,16 +84,17 @@ class Race:
         self.note(task, "ours", baseline, speedup=ratio, target=target, **gaps)
 
     def verdicts(self) -> list[str]:
-        """Each ratio and limit in words, and whether the outputs agree."""
+        """A line for each target that is missed, each output that disagrees, and each fault."""
         raced, waited, gaps = (self.wide(name).itertuples() for name in ("speedup", "limit", "gap"))
-        lines = [f"{r.task}: {r.speedup:.2f}× {r.variant} (target {r.target:g}×)" for r in raced]
-        lines += [f"{r.task}: {r.seconds:.3f} s (limit {r.limit:g} s)" for r in waited]
-        wrong = [
+        lines = [f"MISSED: {r.task}, beside {r.variant}" for r in raced if r.speedup < r.target]
+        lines += [f"MISSED: {r.task}" for r in waited if r.seconds > r.limit]
+        lines += [
             f"DISAGREES: {r.task} lies {r.gap:.2g} from {r.variant}, where {r.allowed:g} is allowed"
             for r in gaps
             if r.gap > r.allowed
         ]
-        return lines + (wrong or ["All the outputs that were compared agree."])
+        lines += [f"FAILED: {task}, with {fault}" for task, fault in self.faults.items()]
+        return lines or ["Every target is met, and all the outputs that were compared agree."]
 
     def table(self) -> pd.DataFrame:
         """Every row."""
@@ -109,7 +124,7 @@ class Race:
         def held() -> int:
             children = 0
             with suppress(psutil.NoSuchProcess):
-                children = sum(child.memory_info().rss for child in process.children())
+                children = sum(c.memory_info().rss for c in process.children(recursive=True))
             return process.memory_info().rss + children
 
         def watch(before: int) -> None:
