@@ -55,7 +55,7 @@ by_study:
       batch_clips: 2
       top_space: 0.02  # its tools are small
       crf_size: 64
-      focus: 0.1
+      our_size: 168
       our_steps: 150
     surgmint:
       mask_size: 64
@@ -65,4 +65,7 @@ by_study:
       patient_steps: 5
       proposer_steps: 160
       frames_per_key: 0
+      our_size: 112
+      our_steps: 50
+      box_steps: 200
       batch_clips: 8

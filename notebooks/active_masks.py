@@ -115,9 +115,9 @@ crf_colour_width: Positive = 5
 crf_edge_weight: Weight = 10
 
 # Ours
-our_steps: Count = 400  # for each of its two networks
+our_steps: Count = 400  # from presence; masks get twice as many
 our_frames: Count = 600  # the most masks that it learns from
-focus: Fixed[Share] = 0.25  # of a frame, encoded again at twice the resolution
+our_size: Fixed[Count] = 308  # pixels a side; raise it if instruments are thin
 sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to redraw the masks; seconds a frame on a CPU
 budgets: bool = True  # also learn from fewer and from more masks, for the report
 
@@ -362,19 +362,21 @@ show(slides(figures, "iterations: "))
 # ## Ours
 #
 # A class map lights up what tells one tool from another, which is its tip. A mask needs the shaft
-# too, and all shafts look alike. So `InstrumentSegmenter` asks two questions apart.
+# too, and all shafts look alike. So `ToolSegmenter` asks two questions apart.
 #
-# **Where is an instrument?** Among the encoder's features $x$, instruments are a minority that lies
-# far out in one direction $w$. We start from the $w$ that best predicts how many tools a frame
-# shows. Self-training then alternates pseudo-labels $m$ with linear discriminant analysis:
+# **Where is an instrument?** Presence can't say, if a tool is nearly always in view. So we draw
+# synthetic instruments on the study's own frames. Among the encoder's features $x$, they point to
+# a direction $w$, and real instruments lie near it. Self-training then alternates pseudo-labels $m$
+# with linear discriminant analysis, cutting at the midpoint $\bar s$ of the two groups' scores:
 #
-# $$m = [\,w \cdot x > 1.5 \, \text{sd}\,], \qquad
-#   w \leftarrow (\Sigma + \epsilon I)^{-1} \, \text{cov}(x, m). \qquad (4)$$
+# $$w \leftarrow (\Sigma + \epsilon I)^{-1} \, \text{cov}(x, m), \qquad
+#   m \leftarrow [\,w \cdot x > \bar s\,]. \qquad (4)$$
 #
-# A patch is wider than a thin instrument, so the share `focus` of each frame that this linear probe
-# rates highest is encoded again at twice the resolution, for a finer probe and a CRF. Corrected
-# masks train a small network on top. It learns only "instrument or not", so masks of two tools
-# improve all outlines. We ask for the clips that best represent the rest (facility location).
+# A CRF draws $m$ to the picture's edges. On these masks we fine-tune three of the encoder's blocks
+# and a small decoder, with turned and tinted crops, and instruments pasted from frame to frame.
+# Corrected masks fine-tune it further, and it then labels the other frames anew for itself. It
+# learns only "instrument or not", so masks of two tools improve all outlines. We ask for the clips
+# that best represent the rest (facility location). Any tissue classes get a head of their own.
 #
 # **Which tool is it?** This is multiple-instance learning. Each likely instrument patch must name
 # one of its frame's tools $Y$, and each of those must be named by some patch. With $g$ the
@@ -392,9 +394,9 @@ thin_bar = ((y - x / 3).abs() < 0.1).float()
 toy_patches[:, 0] += 5 * thin_bar.flatten()
 toy_patches -= toy_patches.mean(0)
 panels = {"truth": thin_bar}
-for n in (1, 3, 15):
-    direction = self_train(toy_patches, torch.tensor([0.3, 1, 1, 1, 1, 1, 1, 1]), rounds=n)
-    panels[f"m, step {n}"] = (toy_patches @ direction > 1.5).view(64, 64).float()
+start = toy_patches @ torch.tensor([0.3, 1, 1, 1, 1, 1, 1, 1])
+for n in (1, 2, 6):
+    panels[f"m, step {n}"] = (self_train(toy_patches, start, rounds=n) > 0).view(64, 64).float()
 show(heat("Self-training on a toy", panels, "x (patches)", "y (patches)"))
 
 # %% [markdown]
@@ -409,14 +411,15 @@ def fit(task: ToolMasks, oracle: Oracle, paper: Paper, fold: ClipFold) -> FoldMo
     """The methods that were asked for, on one fold's clips."""
     run, models = task.run, FoldModels(fold)
     if "ours" in run.methods:
-        high_res, rng = task.predictor.encoder, run.random_stream("ours")
+        rng = run.random_stream("ours")
         ours = models.ours = task.new_segmenter()
-        models.losses["ours: tool classifier"] = ours.fit(fold.clips, high_res, rng)
+        losses = ours.fit(fold.clips, rng) if run.trains else {}
         run.lap("ours: presence")
         plan = models.plans["ours"] = oracle.plan("ours", models, paper)
         models.presence_only, models.masks = deepcopy(ours), oracle.masks(fold.clips, plan)
-        rng = run.random_stream("ours", "masks")
-        models.losses["ours: foreground"] = ours.fit_masks(models.masks, high_res, rng)
+        if models.masks:
+            losses |= ours.fit_masks(models.masks, fold.clips, run.random_stream("ours", "masks"))
+        models.losses = {f"ours: {network}": values for network, values in losses.items()}
         run.lap("ours: masks")
     if "paper" in run.methods:
         plan = models.plans["paper"] = oracle.plan("paper", models, paper)
@@ -435,15 +438,15 @@ other_budgets = fit_budgets(task, fitted)
 show(losses(run.losses))
 
 # %% [markdown]
-# Here are the paper's maps before and after its corrections, and the stages of `ours`. Its two
-# probes needed no mask, and the fine one is dark outside the focus.
+# Here are the paper's maps before and after its corrections, and the stages of `ours`. Its probe
+# and its first network needed no mask.
 
 # %%
 example, models = task.example(fitted)
 if models.networks:
     show(maps_figure(run, example, models.networks["paper"], paper.predict))
 if models.ours:
-    show(stages_figure(run, example, models.ours, task.predictor.encoder))
+    show(stages_figure(run, example, models.presence_only, models.ours))
 
 # %% [markdown]
 # ## Results
@@ -457,7 +460,7 @@ if models.ours:
 
 # %%
 overview = evaluate(task, fitted, paper, other_budgets)
-show(masks_figure(run, example, task.tools))
+show(masks_figure(run, example, task.legend))
 show(score_bars(run.scores.headline(), run.data, "mask"))
 show(rounds_figure(run.scores.table(), MAIN, run.data))
 overview

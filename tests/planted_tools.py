@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, pad
 
 FEATURES, TOOLS, GRID, SIDE = 12, 2, 8, 32
 
@@ -48,16 +48,13 @@ class PlantedClip:
     def coverage(self, side, at=np.s_[:]):
         return adaptive_avg_pool2d(self.masks[at], side)
 
+    def tissue(self, side, at=np.s_[:]):
+        """Only the tools were drawn."""
+        return pad(1 - self.coverage(side, at).sum(1, keepdim=True), (0, 0, 0, 0, 0, 1))
+
 
 def planted_clips(count):
     return [PlantedClip((0, 1, None)[n % 3]) for n in range(count)]
-
-
-def short_sighted_encoder(pictures, saliency, share):
-    """Fine features that miss the start of a shaft, which only masks can teach."""
-    instrument = avg_pool2d((pictures[:, None, ..., 1] > 100).float(), 8)
-    instrument[..., :4] = 0
-    return embed(instrument, torch.zeros(len(pictures), TOOLS, 2 * GRID, 2 * GRID)).movedim(1, -1)
 
 
 def tool_iou(predict, clips):

@@ -166,7 +166,7 @@ def test_fitting_and_scoring_again_changes_nothing(notebook, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("method", "others"), [("ours", {"width": 4}), ("paper", {"our_steps": 1, "focus": 0.5})]
+    ("method", "others"), [("ours", {"width": 4}), ("paper", {"our_steps": 1, "our_size": 32})]
 )
 def test_a_method_alone_is_what_it_is_beside_the_other(
     notebook, run, phantom, tmp_path, method, others
@@ -185,7 +185,29 @@ def test_a_loaded_model_gives_the_runs_masks(notebook, phantom):
     out = notebook.run.destination
     result = sparsesurg.load(out).predict(phantom / "videos/op04.mp4")
     assert agreement(dict(result.masks()), masks(out, "ours")) == 1
-    assert result.mask_classes == notebook.task.legend
+    assert result.mask_classes == notebook.task.legend | {1: "Organ", 2: "Duct", 8: "Thread"}
+    pd.testing.assert_frame_equal(
+        result.tracks, pd.read_csv(out / "tracks/op04.csv"), check_dtype=False
+    )
+
+
+def test_tissue_is_predicted_for_a_new_patient_and_scored_beside_the_mean_mask(notebook):
+    out = notebook.run.destination
+    assert set(np.unique([*masks(out, "ours").values()])) & set(notebook.task.tissue)
+    scores = read_scores(out).query("metric == 'tissue_iou' and variant == ''")
+    assert set(scores[scores["class"] == "Organ"].method) == {"mean_mask", "ours"}
+
+
+def test_every_frame_gets_a_mask_and_a_key_keeps_its_own(notebook, phantom, monkeypatch):
+    monkeypatch.setattr("sparsesurg.inference.active_masks.KEY_RATE", 0)
+    out = notebook.run.destination
+    result = sparsesurg.load(out).predict(phantom / "videos/op04.mp4", every_frame=True)
+    dense, sampled = (
+        dict(result.masks()),
+        dict(sparsesurg.load(out).predict(result.video.path).masks()),
+    )
+    assert list(dense) == result.video.frames.tolist() != list(sampled)
+    assert agreement({frame: dense[frame] for frame in sampled}, sampled) == 1
 
 
 def test_in_cross_validation_a_patients_labels_reach_neither_their_masks_nor_their_baseline(
@@ -257,22 +279,21 @@ def test_a_released_checkpoint_brings_its_settings_and_predicts_as_it_did(releas
     for method in ("weak_only", "paper", "ours"):
         assert agreement(masks(released / "again", method), masks(earlier, method)) > 0.995
     used = read_run(released / "again")["settings"]
-    assert (used["focus"], used["width"], used["crf_size"]) == (0.1, 8, 16)
+    assert (used["width"], used["crf_size"]) == (8, 16)
     loaded = sparsesurg.load(earlier).predict("study/videos/op01.mp4")
     assert agreement(dict(loaded.masks()), masks(earlier, "ours", "op01")) > 0.995
-    with pytest.raises(InputError, match=r"trained with focus 0\.1, not 0\.25"):
-        run_cells("active_masks", given | {"checkpoint": earlier, "focus": 0.25})
+    with pytest.raises(InputError, match="trained with width 8, not 4"):
+        run_cells("active_masks", given | {"checkpoint": earlier, "width": 4})
 
 
-def test_a_released_model_is_fine_tuned_and_keeps_its_probes(released):
+def test_a_released_model_is_fine_tuned_from_its_tool_classifier(released):
     settings = {"rounds": 0, "first_epochs": 1, "our_steps": 2, "budgets": False}
     given = {"study": "study", "out": "tuned", "start_from": "runs/active_masks"}
     run_cells("active_masks", given | settings | {"predict_all": False})
     before, after = (
         load_file(f"{out}/model.safetensors") for out in ("runs/active_masks", "tuned")
     )
-    assert np.array_equal(before["instruments/fine.weight"], after["ours/fine_probe.weight"])
-    moved = after["ours/classifier.embed.weight"] - before["instruments/namer.enter.weight"]
+    moved = after["ours/namer.classifier.embed.weight"] - before["instruments/namer.enter.weight"]
     assert 0 < abs(moved).max() < 0.01
 
 
@@ -280,7 +301,8 @@ def test_a_released_round_goes_on_from_its_saved_networks(released):
     state = released / "state/study"
     settings = read_run(released / "runs/active_masks")["settings"] | QUICK
     settings |= {"annotator": "human", "clips_per_round": 1, "our_steps": 2, "out": "rounds"}
-    settings |= {"state": state}
+    settings |= {"state": state, "our_size": 64}
+    del settings["focus"]
     (old,) = state.glob("rounds/learners/*")
     stored = load_file(old)
     run_cells("active_masks", settings)

@@ -5,14 +5,18 @@ from math import log
 import numpy as np
 import pytest
 import torch
-from planted_tools import FEATURES, TOOLS, planted_clips, short_sighted_encoder, tool_iou
+from planted_tools import FEATURES, SIDE, TOOLS, planted_clips, tool_iou
+from torchvision.ops import masks_to_boxes
 
 from sparsesurg.methods.instruments.data import masked_frames
+from sparsesurg.methods.instruments.detector import Boxes, InstrumentDetector, _targets, _turned
 from sparsesurg.methods.instruments.losses import multiple_instance_loss, segmentation_loss
-from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
+from sparsesurg.methods.instruments.rendering import paste_instrument
+from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.methods.instruments.selection import facility_location
+from sparsesurg.metrics.detection import detection_map
+from sparsesurg.migrations.probed_masks import HighResEncoder
 from sparsesurg.models.clip_cnn import ClipCNN
-from sparsesurg.models.high_res import HighResEncoder
 from sparsesurg.speed.gpu import EAGER
 from sparsesurg.speed.threads import thread_map
 
@@ -23,27 +27,88 @@ def seeded_float32(monkeypatch):
     torch.manual_seed(0)
 
 
-def test_ours_finds_and_names_planted_tools_from_presence_and_improves_with_masks():
-    train, test, rng = planted_clips(24), planted_clips(6), np.random.default_rng(0)
-    model = InstrumentSegmenter(InstrumentSegmenter.Config(FEATURES, TOOLS, steps=40))
+def segmenter(encoder, steps):
+    return ToolSegmenter(ToolSegmenter.Config(encoder, FEATURES, TOOLS, 1, 2 * SIDE, steps))
 
+
+def iou_of(model, clips):
     def predict(clip):
-        encoded = model.encode(clip.patches(), clip.pictures(), short_sighted_encoder)
-        return torch.stack(list(model.predict(encoded)))
+        return torch.stack([*model.predict(clip.patches(), clip.pictures(), clip.frames)])
 
+    return tool_iou(predict, clips)
+
+
+@pytest.fixture(scope="module")
+def from_presence(encoder):
+    torch.manual_seed(0)
+    train, model = planted_clips(24), segmenter(encoder, 40)
+    model.fit(train, np.random.default_rng(0))
+    return model, train, planted_clips(6)
+
+
+def test_ours_finds_and_names_planted_tools_from_presence(from_presence):
+    model, train, test = from_presence
     mean_mask = torch.cat([clip.masks for clip in train]).mean(0, keepdim=True)
     baseline = max(
         tool_iou(lambda clip, scale=scale: scale * mean_mask.expand_as(clip.masks), test)
         for scale in (2, 4, 8, 100)
     )
-    model.fit(train, short_sighted_encoder, rng)
-    from_presence = tool_iou(predict, test)
-    model.fit_masks(masked_frames(train[:9]), short_sighted_encoder, rng)
-    from_masks = tool_iou(predict, test)
-    assert baseline + 0.3 < from_presence < from_masks - 0.05
+    assert iou_of(model, test) > baseline + 0.3
     for clip in test:
-        presence, _ = model.classify(clip.patches().movedim(1, -1))
+        presence, _ = model.namer.classify(clip.patches())
         assert (presence > 0.5).tolist() == clip.tools.tolist()
+
+
+def test_masks_alone_teach_it_too_and_masks_of_tools_teach_no_tissue(from_presence, encoder):
+    named, train, test = from_presence
+    model = segmenter(encoder, 30)
+    model.namer = named.namer
+    before = iou_of(model, test)
+    model.fit_masks(masked_frames(train[:9]), train, np.random.default_rng(0))
+    assert iou_of(model, test) > max(0.8, before + 0.2)
+    assert model.tissue(test[0].patches()) is None
+
+
+def test_a_synthetic_instrument_enters_from_the_edge_and_changes_little_else():
+    rng, picture = np.random.default_rng(0), np.full((96, 128, 3), [150, 50, 50], np.uint8)
+    for _ in range(20):
+        pasted, mask = paste_instrument(picture, rng)
+        assert mask.sum() > mask[1:-1, 1:-1].sum() > 0
+        assert mask.sum() <= (pasted != picture).any(-1).sum() < 8 * mask.sum()
+
+
+def test_the_detector_boxes_planted_tips_and_says_what_they_do(from_presence):
+    model, train, test = from_presence
+
+    def tip(clip):
+        if clip.tool is None:
+            return Boxes(torch.zeros(0, 4), torch.zeros(0, TOOLS), torch.zeros(0, 2))
+        _, top, right, bottom = masks_to_boxes(clip.masks[0, clip.tool, None])[0]
+        corners = torch.tensor([[right - 7, top, right + 1, bottom + 1]]) / SIDE
+        tool = torch.eye(TOOLS)[[clip.tool]]
+        return Boxes(corners, tool, tool.flip(1))
+
+    config = InstrumentDetector.Config(**vars(model.config), action_count=2, box_steps=200)
+    detector = InstrumentDetector(config)
+    detector.segmenter = model
+    detector.fit({frame: tip(frame[0]) for frame in masked_frames(train)}, np.random.default_rng(0))
+    pairs = [(tip(c), detector.predict(c.patches(), c.pictures())[0]) for c in test]
+    for part in (1, 2):
+        frames = [[(boxes.corners, boxes[part]) for boxes in pair] for pair in pairs]
+        assert detection_map(frames, ["a", "b"])["map"] > 0.8
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_turned_box_targets_are_those_of_the_turned_box(turns):
+    def targets(mask):
+        corners = (masks_to_boxes(mask[0]) + torch.tensor([0, 0, 1, 1])) / 8
+        return _targets(Boxes(corners, torch.ones(1, 1), torch.ones(1, 1)), 8)[None]
+
+    mask = torch.zeros(1, 1, 8, 8)
+    mask[..., 1:4, 2:7] = 1
+    for mirrored in (0, 1):
+        turned_mask, turned = _turned([mask, targets(mask)], turns, mirrored)
+        torch.testing.assert_close(turned, targets(turned_mask))
 
 
 def test_the_multiple_instance_loss_of_a_frame_worked_by_hand():
@@ -62,7 +127,7 @@ def test_the_segmentation_loss_of_four_pixels_worked_by_hand():
     targets = torch.tensor([[[1.0, 1], [0, -1]]])
     cross_entropy = -(log(0.75) + log(0.5) + log(0.75)) / 3
     dice = (2 * 1.25 + 10) / (1.5 + 2 + 10)
-    assert float(segmentation_loss(logits, targets)) == pytest.approx(3 * cross_entropy + 1 - dice)
+    assert float(segmentation_loss(logits, targets)) == pytest.approx(2 * cross_entropy + 1 - dice)
 
 
 def test_selection_takes_one_of_each_kind_largest_first_and_skips_a_corrected_kind():

@@ -67,7 +67,7 @@ class Oracle:
         if selection == "cover" or (selection == "auto" and method == "ours"):
             if not models.ours:
                 raise InputError("selection=cover uses the probe of `ours`. Set methods=both.")
-            return partial(representative_clips, models.ours.coarse_probe, clips)
+            return partial(representative_clips, models.ours.namer.probe, clips)
         rng = self.run.random_stream("selection")
         return partial(paper.select, rng, selection == "uniform", clips)
 
@@ -177,7 +177,8 @@ def _suggested(
 ) -> list[np.ndarray]:
     """What a person starts from: the masks of `ours`, which leave less to do, if it ran."""
     if models.ours:
-        return task.predictor.masks(models.ours, clip)
+        masks = task.predictor.masks(models.ours, clip)
+        return [mask * np.isin(mask, clip.tool_ids) for mask in masks]  # a round is about tools
     refined = paper.refined(models.networks["paper"][-1], clip.patches(), clip.pictures())
     return [clip.to_mask(probs) for probs in refined]
 

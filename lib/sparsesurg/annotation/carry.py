@@ -5,7 +5,6 @@ Flow alone loses a thin, fast instrument within a second or two, but tissue move
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -13,6 +12,7 @@ import torch
 
 from sparsesurg.annotation.models import Models
 from sparsesurg.annotation.painting import surroundings
+from sparsesurg.kernels.following import follow_flow
 from sparsesurg.models.sam import Tracker
 from sparsesurg.speed.device import pick_device
 from sparsesurg.speed.precision import has_bfloat16
@@ -59,20 +59,3 @@ class Carrier:
 def shrink(picture: np.ndarray) -> np.ndarray:
     """A picture as `Carrier` wants it."""
     return cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-
-
-def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    """Chain the flows back to the first mask. What comes into view takes the edge's class."""
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    size, edge = mask.shape[::-1], cv2.BORDER_REPLICATE
-    grid, full_grid = _grid(SIDE, SIDE), _grid(*size)
-    to_first = np.zeros_like(grid)
-    for earlier, later in pairwise(cv2.cvtColor(p, cv2.COLOR_RGB2GRAY) for p in pictures):
-        back = solver.calc(later, earlier, None)
-        to_first = back + cv2.remap(to_first, grid + back, None, cv2.INTER_LINEAR, borderMode=edge)
-        sources = full_grid + cv2.resize(to_first * np.array(size, np.float32) / SIDE, size)
-        yield cv2.remap(mask, sources, None, cv2.INTER_NEAREST, borderMode=edge)
-
-
-def _grid(width: int, height: int) -> np.ndarray:
-    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)

@@ -13,12 +13,18 @@ def connected_components(mask: np.ndarray, min_area: float = 0.0015) -> Iterator
     return (labels == label for label in large if label)
 
 
-def view_edge(picture: np.ndarray) -> np.ndarray:
-    """Of an (S, S, 3) picture: the edge of the endoscope's view, and all that lies outside it."""
-    lit = cv2.medianBlur(np.uint8(picture.max(-1) > 12), 5)
+def in_view(picture: np.ndarray, dark: int = 32) -> np.ndarray:
+    """(H, W) of 0 and 1: the endoscope's view, as the convex hull of what is lit."""
+    lit = cv2.medianBlur(np.uint8(picture.max(-1) > dark), 5)
     view = np.zeros(picture.shape[:2], np.uint8)
     if lit.any():
         cv2.fillConvexPoly(view, cv2.convexHull(cv2.findNonZero(lit)), 1)
+    return view
+
+
+def view_edge(picture: np.ndarray, dark: int = 32) -> np.ndarray:
+    """Of an (S, S, 3) picture: the edge of the endoscope's view, and all that lies outside it."""
+    view = in_view(picture, dark)
     width = len(view) // 25 * 2 + 1
     return cv2.erode(view, np.ones((width, width)), borderValue=0) == 0
 

@@ -1,6 +1,6 @@
 """The training loop that our networks share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from sparsesurg.speed.gpu import forget_gradients, prefetched, replayed
 
 
 def optimiser_and_schedule(
-    weights: Sequence[Tensor], learning_rate: float, steps: int, sgd: bool = False
+    weights: Iterable[Any], learning_rate: float, steps: int, sgd: bool = False
 ) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
     """AdamW, or Nesterov SGD, with a short warm-up and then a cosine to a tenth of the rate."""
     optimiser = (
@@ -21,7 +21,7 @@ def optimiser_and_schedule(
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
-        learning_rate,
+        [group["lr"] for group in optimiser.param_groups],
         steps + 20,
         pct_start=0.1,
         div_factor=10,
@@ -39,16 +39,24 @@ def train(
     learning_rate: float,
     title: str,
     same_shapes: bool = True,
+    pretrained: tuple[nn.Module, float] | None = None,
 ) -> list[float]:
     """Minimise `loss(*batch(share of the steps done))`, and give the loss of each step.
 
-    Gradients are clipped at norm 1. The network is left in evaluation mode.
+    Gradients are clipped at norm 1. The network is left in evaluation mode. A `pretrained` part
+    of it comes with a learning rate of its own.
 
     On a GPU, batches are drawn ahead in a thread, and those that are tensors of the `same_shapes`
     each time replay a CUDA graph.
     """
     weights = [weight for weight in network.train().parameters() if weight.requires_grad]
-    optimiser, schedule = optimiser_and_schedule(weights, learning_rate, steps)
+    part, its_rate = pretrained or (nn.Module(), 0)
+    slow = set(part.parameters())
+    groups = [
+        {"params": [weight for weight in weights if weight not in slow]},
+        {"params": [weight for weight in weights if weight in slow], "lr": its_rate},
+    ]
+    optimiser, schedule = optimiser_and_schedule(groups, learning_rate, steps)
 
     def learn(*inputs: Any) -> Tensor:
         (value := loss(*inputs)).backward()

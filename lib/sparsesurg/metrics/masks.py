@@ -36,6 +36,18 @@ def mask_scores(truth: np.ndarray, guess: np.ndarray, tools: Mapping[int, str]) 
     return among(scores, tools.values()) | scores
 
 
+def tissue_scores(truth: np.ndarray, guess: np.ndarray, tissue: Mapping[int, str]) -> Scores:
+    """`tissue_iou`: what `tool_iou` is, for the classes that are not tools.
+
+    >>> tissue_scores(np.array([[1, 1, 0]]), np.array([[1, 0, 0]]), {1: "Liver"})
+    {'tissue_iou': 0.5, ('tissue_iou', 'Liver'): 0.5}
+    """
+    scores = mask_scores(truth, guess, tissue)
+    named = (name for name in tissue.values() if ("tool_iou", name) in scores)
+    by_class: Scores = {("tissue_iou", name): scores["tool_iou", name] for name in named}
+    return among(by_class, tissue.values()) | by_class
+
+
 def among(scores: Scores, classes: Collection[str]) -> Scores:
     """Each metric's mean over those of these classes that have it."""
     values: dict[str, list[float]] = {}

@@ -38,8 +38,6 @@ def upgrade(about: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         "feature_size": tensors["ours/coarse_probe.weight"].shape[1],
         "tool_count": len(about["facts"]["tools"]),
         "focus": settings["focus"],
-        "steps": settings["our_steps"],
-        "max_masks": settings["our_frames"],
     }
     about["methods"]["ours"] = {"class": "InstrumentSegmenter", "config": config}
 

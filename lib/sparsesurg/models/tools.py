@@ -1,44 +1,16 @@
-"""Two small networks for instruments: one segments them, and one says which tools they are."""
+"""Small heads on frozen patch features: which tool, which tissue, and each instrument's box."""
 
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, gelu, scaled_dot_product_attention
+from torch.nn.functional import (
+    dropout,
+    gelu,
+    interpolate,
+    pixel_unshuffle,
+    scaled_dot_product_attention,
+)
 
-from sparsesurg.models.layers import block, resized
+from sparsesurg.models.layers import block
 from sparsesurg.speed.precision import mixed
-
-
-class ForegroundSegmenter(nn.Module):
-    """Instrument or not, for each pixel: patch features say what, and the picture says where."""
-
-    def __init__(self, features: int, width: int = 16) -> None:
-        super().__init__()
-        self.coarse, self.fine = nn.Linear(features, 2 * width), nn.Linear(features, 2 * width)
-        self.patches = nn.Sequential(
-            nn.BatchNorm2d(2 * width),
-            nn.ReLU(),
-            block(2 * width, 2 * width),
-            nn.Conv2d(2 * width, width + 1, 1),
-        )
-        self.pixels, self.downsample = block(3, 8), block(8, width, stride=2)
-        self.fuse = nn.Sequential(
-            block(2 * width, width), block(width, width), nn.Conv2d(width, 8, 1)
-        )
-        self.head = nn.Sequential(block(8, 8, 1), nn.Conv2d(8, 1, 1))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    @mixed
-    def forward(self, coarse: Tensor, fine: Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, h, h, D), (N, 2h, 2h, D) and (N, S, S, 3) to (N, 2h, 2h) and (N, S, S) logits."""
-        channels = dropout(torch.ones_like(coarse[:, :1, :1]), 0.2, self.training)
-        fine = self.fine(fine * channels).movedim(-1, 1)
-        coarse = self.coarse(coarse * channels).movedim(-1, 1)
-        semantics = self.patches(fine + resized(coarse, fine))
-        edges = self.pixels((pictures.movedim(-1, 1) / 255 + 0.04).log() + 1.2)
-        halved = self.downsample(edges)
-        fused = self.fuse(torch.cat([resized(semantics[:, 1:], halved), halved], 1))
-        logits = self.head(resized(fused, edges) + edges) + resized(semantics[:, :1], edges)
-        return semantics[:, 0], logits[:, 0]
 
 
 class ToolClassifier(nn.Module):
@@ -62,3 +34,41 @@ class ToolClassifier(nn.Module):
         attended = self.project(scaled_dot_product_attention(queries, keys, values, distance_bias))
         x = x + dropout(attended, 0.1, self.training)
         return self.head(x + dropout(self.mlp(x), 0.1, self.training))
+
+
+class TissueHead(nn.Module):
+    """Each patch sees its neighbours and the whole frame, and labels its four quarters."""
+
+    def __init__(self, features: int, classes: int, width: int = 64) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Dropout2d(0.2), block(features, width, 1))
+        self.local, self.scene = block(width, width), nn.Conv2d(width, width, 1)
+        self.head = nn.Sequential(
+            block(width, width), nn.Conv2d(width, 4 * classes, 1), nn.PixelShuffle(2)
+        )
+
+    @mixed
+    def forward(self, patches: Tensor) -> Tensor:
+        """(N, D, h, h) features to (N, classes, 2h, 2h) logits."""
+        x = self.embed(patches)
+        return self.head(x + self.local(x) + self.scene(x.mean((2, 3), keepdim=True)))
+
+
+class BoxHead(nn.Module):
+    """An anchor-free detector's maps, from patch features and the instruments' outline."""
+
+    def __init__(self, features: int, outputs: int, width: int = 96) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Dropout2d(0.3), block(features, width, 1))
+        self.outline = block(16, width)
+        self.blocks = nn.ModuleList(block(width, width) for _ in range(4))
+        self.head = nn.Conv2d(width, outputs, 1)
+
+    @mixed
+    def forward(self, patches: Tensor, foreground: Tensor) -> Tensor:
+        """(N, D, h, h) features and (N, 1, S, S) probabilities to (N, outputs, h, h)."""
+        outline = interpolate(foreground, 4 * patches.shape[-1], mode="bilinear")
+        x = self.embed(patches) + self.outline(pixel_unshuffle(outline, 4))
+        for layer in self.blocks:
+            x = x + layer(x)
+        return self.head(x)

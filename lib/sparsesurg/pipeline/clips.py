@@ -10,7 +10,7 @@ from torch import Tensor
 from sparsesurg.methods.instruments.data import ALL, Positions
 from sparsesurg.pipeline.features import Features
 from sparsesurg.speed.gpu import send
-from sparsesurg.study.border import find_crop
+from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.clips import Clip, cut_clips
 from sparsesurg.study.masks import IGNORE, mask_files, read_mask
 from sparsesurg.study.video import Video
@@ -22,6 +22,7 @@ class VideoClip(Clip):
 
     features: Features = field(repr=False)
     tool_ids: Sequence[int]
+    tissue_ids: Sequence[int]
     mask_files: Mapping[int, Path] = field(repr=False)
 
     def labels(self, by_frame: bool) -> Tensor:
@@ -40,27 +41,46 @@ class VideoClip(Clip):
 
     def coverage(self, side: int, at: Positions = ALL) -> Tensor:
         """(T, C, side, side): the share of each cell that a tool covers, or −1 if unknown."""
-        frames = self.frames[at]
-        shares = np.full((len(frames), side, side, len(self.tool_ids)), -1, np.float32)
-        for row in np.flatnonzero(np.isin(frames, self.frames[self.masked])):
-            planes = self.true_mask(frames[row])[..., None] == [*self.tool_ids, IGNORE]
-            cells = find_crop(self.video).cut(planes.astype(np.float32), side)
-            shares[row] = np.where(cells[..., -1:] > 0.5, -1, cells[..., :-1])
-        return send(shares, self.features.device).movedim(-1, 1)
+        cells = self._shares([*self.tool_ids, IGNORE], side, at, unknown=1)
+        return cells[:, :-1].masked_fill(cells[:, -1:] > 0.5, -1)
+
+    def tissue(self, side: int, at: Positions = ALL) -> Tensor:
+        """(T, 1 + K, side, side): likewise of the background and K other classes; 0 if unknown."""
+        return self._shares([0, *self.tissue_ids], side, at, unknown=0)
 
     def true_mask(self, frame: int) -> np.ndarray:
         """The study's class ids for a frame of the source video."""
         return read_mask(self.features.study, self.video, self.mask_files[frame])
 
-    def to_mask(self, probs: Tensor) -> np.ndarray:
-        """(C, S, S) probabilities as each source pixel's likeliest tool; 0 where none passes ½."""
-        planes = probs.cpu().numpy()
-        present = planes.max((1, 2)) > 0.5
-        mask, best = np.zeros(self.video.size, np.uint8), np.full(self.video.size, 0.5, np.float32)
-        restored = find_crop(self.video).restore(planes[present])
-        for tool, plane in zip(np.array(self.tool_ids)[present], restored, strict=True):
-            mask[plane > best], best = tool, np.maximum(best, plane)
+    def to_mask(self, probs: Tensor, tissue: Tensor | None = None) -> np.ndarray:
+        """Each source pixel's likeliest tool, where one of the (C, S, S) probabilities passes ½.
+
+        Elsewhere it is 0, or the likeliest of the (1 + K, h, h) `tissue`.
+        """
+        mask = np.zeros(self.video.size, np.uint8)
+        if tissue is not None:
+            self._paint(mask, tissue.numpy(), [0, *self.tissue_ids], 0)
+        self._paint(mask, probs.cpu().numpy(), self.tool_ids, 0.5)
         return mask
+
+    def _paint(
+        self, mask: np.ndarray, planes: np.ndarray, ids: Sequence[int], least: float
+    ) -> None:
+        crop = find_crop(self.video)
+        scene = mask[crop.rows, crop.columns]
+        best = np.full(scene.shape, least, np.float32)
+        for c in np.unique(planes.argmax(0)[planes.max(0) > least]):
+            plane = resize(planes[c], *scene.shape)[..., 0]
+            np.putmask(scene, plane > best, ids[c])
+            np.maximum(best, plane, out=best)
+
+    def _shares(self, ids: Sequence[int], side: int, at: Positions, unknown: int) -> Tensor:
+        frames = self.frames[at]
+        shares = np.full((len(frames), side, side, len(ids)), unknown, np.float32)
+        for row in np.flatnonzero(np.isin(frames, self.frames[self.masked])):
+            planes = self.true_mask(frames[row])[..., None] == ids
+            shares[row] = find_crop(self.video).cut(planes.astype(np.float32), side)
+        return send(shares, self.features.device).movedim(-1, 1)
 
 
 def video_clips(
@@ -70,10 +90,11 @@ def video_clips(
     length: int,
     rate: float,
     tool_ids: Sequence[int],
+    tissue_ids: Sequence[int] = (),
 ) -> list[VideoClip]:
     """See `cut_clips`. The frames' patch features must be prepared before they are read."""
-    files = mask_files(features.study, video)
+    shared = features, tool_ids, tissue_ids, mask_files(features.study, video)
     return [
-        VideoClip(video, clip.frames, clip.presence, clip.masked, features, tool_ids, files)
+        VideoClip(video, clip.frames, clip.presence, clip.masked, *shared)
         for clip in cut_clips(features.study, video, frames, length, rate)
     ]

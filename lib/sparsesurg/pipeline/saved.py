@@ -61,14 +61,18 @@ class SavedModel:
             ) from error
         return network
 
-    def method(self, name: str, *classes: type[M]) -> M:
-        """One of our methods, as whichever of these classes it was saved from."""
+    def method(self, name: str, *classes: type[M], **moved: str) -> M:
+        """One of our methods, as whichever of these classes it was saved from.
+
+        `moved` gives the present names of encoders in its configuration.
+        """
         for kind in classes:
             if self.holds_a(name, kind):
                 fields = dict(self.methods[name]["config"])
                 for field, value in fields.items():
                     if field.endswith("encoder") and not Path(value).exists():
                         fields[field] = self._locate(value)
+                fields |= moved
                 config: Any = TypeAdapter(kind.Config).validate_python(fields)
                 return self.fill(name, kind(config)).eval()
         raise InputError(f"{self.source} has no '{name}'. Train it with `methods=ours` or `both`.")

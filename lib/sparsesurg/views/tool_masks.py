@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,8 @@ import plotly.graph_objects as go
 import torch
 from torch import nn
 
-from sparsesurg.methods.instruments.probes import THRESHOLD
-from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
-from sparsesurg.models.high_res import HighResEncoder
+from sparsesurg.methods.instruments.naming import THRESHOLD
+from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.pipeline.clips import VideoClip
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.study.border import find_crop
@@ -25,24 +25,17 @@ Example = tuple[VideoClip, int, np.ndarray]  # a clip, a position in it, and tha
 
 @torch.no_grad()
 def stages_figure(
-    run: Experiment,
-    clips: Sequence[VideoClip],
-    segmenter: InstrumentSegmenter,
-    encoder: HighResEncoder,
+    run: Experiment, clips: Sequence[VideoClip], before: Any, after: Any
 ) -> go.Figure | None:
-    """How `ours` finds instruments, in a few frames of one video."""
+    """How `ours` finds instruments, in a few frames of one video, `before` and `after` masks."""
     rows, columns = defaultdict(list), []
     for clip, position, picture in _examples(run, clips):
         square = find_crop(clip.video).cut(picture, 2 * run.features.size)
-        encoded = segmenter.encode(
-            clip.patches(np.array([position])), run.send(square[None]), encoder
-        )
-        coarse, fine = encoded.coarse[0], encoded.fine[0].float()
-        stages = {
-            "coarse probe": (segmenter.coarse_probe(coarse)[..., 0] - THRESHOLD).sigmoid(),
-            "fine probe": segmenter.fine_probe(fine)[..., 0].sigmoid() * fine.any(-1),
-            "foreground": segmenter.foreground_logits(encoded, 0).sigmoid(),
-        }
+        patches = clip.patches(np.array([position])).movedim(1, -1)
+        stages = {"probe": (after.namer.probe(patches)[0, ..., 0] - THRESHOLD).sigmoid()}
+        for name, model in {"from presence": before if run.trains else None, "ours": after}.items():
+            if isinstance(model, ToolSegmenter):
+                stages[name] = model.foreground(model.resized(run.send(square[None])))[0].sigmoid()
         columns.append(f"frame {clip.frames[position]}")
         rows["picture"].append(square)
         for name, probs in stages.items():
@@ -51,10 +44,10 @@ def stages_figure(
 
 
 def masks_figure(
-    run: Experiment, clips: Sequence[VideoClip], tools: Sequence[str]
+    run: Experiment, clips: Sequence[VideoClip], legend: dict[int, str]
 ) -> go.Figure | None:
     """The masks that the run wrote for a few frames of one video, below any true ones."""
-    video, legend = clips[0].video, dict(zip(clips[0].tool_ids, tools, strict=True))
+    video = clips[0].video
     written = run.predictions.root / "mask"
     methods = [method for method in METHODS if (written / method / video.name).is_dir()]
     rows, columns = defaultdict(list), []
@@ -66,7 +59,7 @@ def masks_figure(
         for method in methods:
             mask = run.predictions.read_mask("mask", method, video, frame)
             rows[method].append(overlay(picture, mask, legend))
-    return gallery(f"{video.name} in {run.data}", rows, columns, tools)
+    return gallery(f"{video.name} in {run.data}", rows, columns, list(legend.values()))
 
 
 @torch.no_grad()

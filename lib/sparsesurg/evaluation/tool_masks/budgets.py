@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsesurg.evaluation.tool_masks.task import TASK, FoldModels, ToolMasks
 from sparsesurg.methods.instruments.data import Frame, masked_frames
-from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
+from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.metrics.scores import Scores
 from sparsesurg.study.video import Video
 
@@ -19,7 +19,7 @@ Units = list[tuple[Video, Scores]]  # of frames or of clips
 class Budget(NamedTuple):
     """A model, and the number of masks that it learned from."""
 
-    model: InstrumentSegmenter
+    model: ToolSegmenter
     masks: int
 
 
@@ -31,14 +31,16 @@ def fit_budgets(task: ToolMasks, fitted: Sequence[FoldModels]) -> Budgets:
     run, budgets = task.run, Budgets()
     for models in fitted:
         clips, start = models.fold.clips, models.presence_only
-        if not (run.settings.budgets and start and clips and models.fold.test):
+        if not (
+            run.settings.budgets and isinstance(start, ToolSegmenter) and clips and models.fold.test
+        ):
             continue
         keys: list[Frame] = [(c, c.masked[len(c.masked) // 2]) for c in clips if len(c.masked)]
         trained = {NO_MASKS: Budget(start, 0)}
         for name, frames in (("a key frame a clip", keys), ("all masks", masked_frames(clips))):
             if frames:
                 model = deepcopy(start)
-                model.fit_masks(frames, task.predictor.encoder, run.random_stream("ours", name))
+                model.fit_masks(frames, clips, run.random_stream("ours", name))
                 trained[name] = Budget(model, min(len(frames), model.config.max_masks))
         budgets |= dict.fromkeys(models.fold.test, trained)
     run.lap("budgets")

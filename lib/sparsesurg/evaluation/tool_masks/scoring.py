@@ -14,16 +14,18 @@ from sparsesurg.evaluation.blind import coverage, mean_mask
 from sparsesurg.evaluation.paired import paired_difference
 from sparsesurg.evaluation.tool_masks.budgets import Budgets, Units, record_budgets
 from sparsesurg.evaluation.tool_masks.task import TASK, FoldModels, Paper, ToolMasks, models_for
-from sparsesurg.metrics.masks import among, mask_scores
+from sparsesurg.metrics.masks import among, mask_scores, tissue_scores
 from sparsesurg.metrics.ranking import frame_map
 from sparsesurg.metrics.scores import Scores
 from sparsesurg.pipeline.clips import VideoClip
+from sparsesurg.pipeline.tracks import track
 from sparsesurg.progress import progress
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop
 from sparsesurg.study.regions import Region, read_regions
+from sparsesurg.study.video import Video
 
-MAIN = ["tool_iou", "dice", "corloc", "presence_accuracy", "presence_map", "pointing"]
+MAIN = ["tool_iou", "dice", "corloc", "tissue_iou", "presence_accuracy", "presence_map", "pointing"]
 PAIRS = [("paper", "weak_only"), ("paper", "control"), ("ours", "paper")]
 MEAN_OF = 600  # training masks, at most
 Row = tuple[str, str, Scores]  # a method, a variant, and the scores of one frame or clip
@@ -68,17 +70,20 @@ class Evaluation:
 
     def score_mean_mask(self) -> None:
         """The baseline that sees no picture: where tools usually are in a fold's training masks."""
-        ids = list(self.task.legend)
+        ids, tissue = list(self.task.legend), list(self.task.tissue)
         for fold in self.task.folds:
             drawn = [(clip, frame) for clip in fold.clips for frame in clip.frames[clip.masked]]
             if not (drawn and fold.test):
                 continue
             spread = drawn[:: math.ceil(len(drawn) / MEAN_OF)]
-            counts = coverage((clip.true_mask(frame) for clip, frame in spread), ids)
+            counts = coverage((clip.true_mask(frame) for clip, frame in spread), ids + tissue)
             for video in fold.test:
-                mask = mean_mask(counts, ids, video.size)
+                mask = mean_mask(counts[..., : len(ids)], ids, video.size)
+                if tissue:
+                    others = mean_mask(counts[..., len(ids) :], tissue, video.size)
+                    mask = np.where(mask, mask, others)
                 for clip in self.task.clips[video]:
-                    scores = (self._mask_scores(clip, position, mask) for position in clip.masked)
+                    scores = (self._mask_scores(clip, t, mask, True) for t in clip.masked)
                     self._add(clip, [("mean_mask", "", values) for values in scores])
 
     def write_masks(self) -> None:
@@ -90,17 +95,19 @@ class Evaluation:
 
         def write(clip: VideoClip) -> list[Row]:
             rows = []
-            for method, variant, position, probs in self._predict(clip):
-                mask = clip.to_mask(probs)
+            for method, variant, position, mask in self._predict(clip):
                 if not variant:
                     predictions.mask(TASK, method, clip.video, clip.frames[position], mask)
                 if position in self._scored(clip):
-                    rows.append((method, variant, self._mask_scores(clip, position, mask)))
+                    scores = self._mask_scores(clip, position, mask, method == "ours")
+                    rows.append((method, variant, scores))
             return rows
 
         written = progress(thread_map(write, clips), "predict clips", len(clips))
         for rows, clip in zip(written, clips, strict=True):
             self._add(clip, rows)
+        if "ours" in self.run.methods:
+            list(thread_map(self._write_tracks, videos))
 
     def score_unseen_videos(self) -> None:
         """Presence and pointing, and the paper's masks without the CRF and after each round."""
@@ -140,24 +147,28 @@ class Evaluation:
                     scores.rows[row] = paired_difference(*sides, metric)
         record_budgets(self.task, self.fitted, self.budgets, results)
 
-    def _predict(self, clip: VideoClip) -> Iterator[tuple[str, str, int, Tensor]]:
-        """Method, variant, position and probabilities. All share one decoding and one encoding."""
-        models = models_for(clip.video, self.fitted)
-        patches, pictures = clip.patches(), clip.pictures()
+    def _write_tracks(self, video: Video) -> None:
+        frames = [int(frame) for clip in self.task.clips[video] for frame in clip.frames]
+        masks = ((n, self.run.predictions.read_mask(TASK, "ours", video, n)) for n in frames)
+        tracks = track(video, masks, self.task.legend)
+        tracks.save(self.run.out)
+        tracks.save_motion(self.run.out)
+
+    def _predict(self, clip: VideoClip) -> Iterator[tuple[str, str, int, np.ndarray]]:
+        """Method, variant, position and class ids. All share one decoding."""
+        models, pictures = models_for(clip.video, self.fitted), clip.pictures()
         for method, rounds in models.networks.items():
-            for position, probs in enumerate(self.paper.refined(rounds[-1], patches, pictures)):
-                yield method, "", position, probs
-        if models.ours:
-            predictor = self.task.predictor
-            encoded = models.ours.encode(patches, pictures, predictor.encoder)
-            for position, probs in enumerate(predictor.probs(models.ours, encoded, pictures)):
-                yield "ours", "", position, probs
-            scored = self._scored(clip)
-            for name, budget in self.budgets.get(clip.video, {}).items():  # with the same probes
-                for position, probs in zip(
-                    scored, budget.model.predict(encoded, scored), strict=True
-                ):
-                    yield "ours", name, position, probs
+            refined = self.paper.refined(rounds[-1], clip.patches(), pictures)
+            for position, probs in enumerate(refined):
+                yield method, "", position, clip.to_mask(probs)
+        budgets = self.budgets.get(clip.video, {})
+        variants = {"": models.ours} | {name: budget.model for name, budget in budgets.items()}
+        for variant, segmenter in variants.items():
+            if segmenter:
+                positions = self._scored(clip) if variant else range(len(clip.frames))
+                masks = self.task.predictor.masks(segmenter, clip, positions, pictures)
+                for position, mask in zip(positions, masks, strict=True):
+                    yield "ours", variant, position, mask
 
     def _score_models(
         self, clip: VideoClip, models: FoldModels, regions: dict[int, list[Region]]
@@ -177,7 +188,7 @@ class Evaluation:
                     scores = self._mask_scores(clip, position, clip.to_mask(probs[position]))
                     self._add(clip, [(method, variant, scores)])
         if models.ours:
-            presence, votes = models.ours.classify(patches.movedim(1, -1))
+            presence, votes = models.ours.namer.classify(patches)
             self._score_presence(clip, "ours", "", presence.cpu().numpy())
             self._score_peaks(clip, "ours", votes, regions)
 
@@ -211,8 +222,15 @@ class Evaluation:
     def _scored(self, clip: VideoClip) -> list[int]:
         return clip.masked.tolist() if clip.video in self.held_out else []
 
-    def _mask_scores(self, clip: VideoClip, position: int, mask: np.ndarray) -> Scores:
-        return mask_scores(clip.true_mask(clip.frames[position]), mask, self.task.legend)
+    def _mask_scores(
+        self, clip: VideoClip, position: int, mask: np.ndarray, with_tissue: bool = False
+    ) -> Scores:
+        """Tissue is scored where the truth shows any."""
+        truth, tissue = clip.true_mask(clip.frames[position]), self.task.tissue
+        scores = mask_scores(truth, mask, self.task.legend)
+        if with_tissue and np.isin(truth, list(tissue)).any():
+            scores |= tissue_scores(truth, mask, tissue)
+        return scores
 
     def _add(self, clip: VideoClip, rows: Sequence[Row]) -> None:
         for method, variant, scores in rows:

@@ -10,13 +10,13 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from sparsesurg.inference.active_masks import MaskPredictor
+from sparsesurg.inference.active_masks import MaskPredictor, Segmenter, saved_segmenter
 from sparsesurg.methods.instruments.data import Frame
-from sparsesurg.methods.instruments.segmenter import InstrumentSegmenter
+from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.pipeline.clips import VideoClip, video_clips
 from sparsesurg.pipeline.experiment import Experiment
 from sparsesurg.study.labels import class_names
-from sparsesurg.study.masks import mask_files, tool_ids
+from sparsesurg.study.masks import mask_classes, mask_files, tool_ids
 from sparsesurg.study.sampling import working_frames
 from sparsesurg.study.video import Video
 
@@ -40,8 +40,8 @@ class FoldModels:
     fold: ClipFold
     plans: dict[str, Plan] = field(default_factory=dict)  # of `paper` and `ours`
     networks: dict[str, list[nn.Module]] = field(default_factory=dict)  # after each round
-    ours: InstrumentSegmenter | None = None
-    presence_only: InstrumentSegmenter | None = None  # ours, before it saw a mask
+    ours: Segmenter | None = None
+    presence_only: Segmenter | None = None  # ours, before it saw a mask
     masks: list[Frame] = field(default_factory=list)  # that ours was given
     losses: dict[str, list[float]] = field(default_factory=dict)  # by network
 
@@ -73,9 +73,13 @@ class ToolMasks:
         self.tools = run.model.agree("tools", class_names(study, "tool"))
         ids = run.model.agree("tool ids", tool_ids(study))
         self.legend = dict(zip(ids, self.tools, strict=True))
+        self.tissue = self._tissue()
         length, rate = settings.clip_frames, settings.sample_rate
         frames = {video: working_frames(study, video, rate) for video in study.videos}
-        self.clips = {v: video_clips(run.features, v, frames[v], length, rate, ids) for v in frames}
+        self.clips = {
+            v: video_clips(run.features, v, frames[v], length, rate, ids, list(self.tissue))
+            for v in frames
+        }
 
         labelled = {v: [c for c in self.clips[v] if (c.tools >= 0).any()] for v in frames}
         masked = [video for video in frames if mask_files(study, video)]
@@ -101,21 +105,27 @@ class ToolMasks:
 
     @cached_property
     def predictor(self) -> MaskPredictor:
-        """The pretrained networks of `ours`, loaded only if it runs."""
-        settings = self.run.settings
-        return MaskPredictor(settings.encoder, settings.image_size, settings.sam, self.run.device)
+        """It loads SAM 2, if that is named and `ours` runs."""
+        return MaskPredictor(self.run.settings.sam, self.run.device)
 
-    def new_segmenter(self) -> InstrumentSegmenter:
-        """Ours, with the weights of any earlier model."""
-        settings = self.run.settings
-        config = InstrumentSegmenter.Config(
+    def new_segmenter(self) -> Segmenter:
+        """Ours, with whatever an earlier model has learned that it can use."""
+        run, settings, earlier = self.run, self.run.settings, self.run.earlier
+        if earlier and not run.trains:
+            return saved_segmenter(earlier, settings.encoder, run.device)
+        config = ToolSegmenter.Config(
+            encoder=settings.encoder,
             feature_size=self.feature_size,
             tool_count=len(self.tools),
-            focus=settings.focus,
+            tissue_count=len(self.tissue),
+            size=settings.our_size,
             steps=settings.our_steps,
             max_masks=settings.our_frames,
         )
-        return self.run.model.restore("ours", InstrumentSegmenter(config)).to(self.run.device)
+        segmenter = ToolSegmenter(config)
+        if earlier and "ours" in earlier:
+            segmenter.start_from(saved_segmenter(earlier, settings.encoder, run.device))
+        return segmenter.to(run.device)
 
     def starting_networks(self, initial: nn.Module) -> dict[str, nn.Module]:
         """Copies for the paper's method and its baselines, with any earlier model's weights."""
@@ -145,6 +155,15 @@ class ToolMasks:
         videos = [video for fold in self.folds for video in fold.test] or list(self.clips)
         video = max(videos, key=lambda video: len(self.clips[video][0].mask_files))
         return self.clips[video], models_for(video, fitted)
+
+    def _tissue(self) -> dict[int, str]:
+        """Names by id, of the masks' classes that are neither background nor tools."""
+        run, classes = self.run, mask_classes(self.run.study)
+        pairs = [(i, name) for i, name in classes.items() if i and i not in self.legend]
+        knows_none = not run.trains and not run.model.facts.get("tissue")
+        if run.trains and not run.model.facts.get("tissue"):
+            run.model.facts.pop("tissue", None)  # so a model of tools alone may learn some
+        return dict(run.model.agree("tissue", [] if knows_none else pairs))
 
     def _count(self, clips: Sequence[VideoClip]) -> np.ndarray:
         return sum((clip.tools == 1 for clip in clips), np.zeros(len(self.tools)))

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 Positions = np.ndarray | slice  # of frames in a clip
 ALL = slice(None)
@@ -31,13 +31,11 @@ class ClipData(Protocol):
     def coverage(self, side: int, at: Positions = ALL) -> Tensor:
         """(T, C, side, side): the share of each cell that a tool covers, or −1 if unknown."""
 
+    def tissue(self, side: int, at: Positions = ALL) -> Tensor:
+        """(T, 1 + K, side, side): likewise of the background and K other classes; 0 if unknown."""
+
 
 Frame = tuple[ClipData, int]  # a clip, and a position in it
-
-
-def thumbnails(pictures: Tensor) -> Tensor:
-    """(T, 2S, 2S, 3) pictures at the resolution of our masks, S / 2."""
-    return avg_pool2d(pictures.movedim(-1, 1).float(), 4).movedim(1, -1)
 
 
 def masked_frames(clips: Iterable[ClipData]) -> list[Frame]:
@@ -56,6 +54,17 @@ def sample_frames(
         return []
     drawn = rng.choice(len(clips), count, p=weights / weights.sum())
     return [(clips[i], rng.choice(positions[i])) for i in drawn]
+
+
+def distinct_frames(clips: Sequence[ClipData], count: int, rng: np.random.Generator) -> list[Frame]:
+    """At most so many frames whose tools are known, clip by clip in rising order."""
+    drawn = list(dict.fromkeys(sample_frames(clips, 4 * count, rng)))[:count]
+    return [(clip, position) for clip, at in by_clip(drawn).items() for position in at]
+
+
+def patches_of(frames: Iterable[Frame]) -> Tensor:
+    """(N, D, h, h) features."""
+    return torch.cat([clip.patches(np.array([position])) for clip, position in frames])
 
 
 def by_clip(frames: Iterable[Frame]) -> dict[ClipData, np.ndarray]:

@@ -1,4 +1,4 @@
-"""What the tool classifier and the foreground segmenter minimise. Unknown targets are −1."""
+"""What the networks of `ToolSegmenter` minimise. Unknown targets are −1."""
 
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
@@ -28,4 +28,13 @@ def segmentation_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy and soft Dice, of (N, S, S) logits."""
     probs, truth = logits.sigmoid() * (targets >= 0), targets.clamp(min=0)
     dice = (2 * (probs * truth).sum((1, 2)) + 10) / ((probs + truth).sum((1, 2)) + 10)
-    return 3 * masked_bce(logits, targets) + (1 - dice).mean()
+    return 2 * masked_bce(logits, targets) + (1 - dice).mean()
+
+
+def tissue_loss(logits: Tensor, shares: Tensor) -> Tensor:
+    """Cross-entropy, and soft Dice by class so that small ones count. Both are (N, K, h, h)."""
+    known = shares.sum(1, keepdim=True)
+    cross_entropy = -(shares * logits.log_softmax(1)).sum() / known.sum().clamp(min=1)
+    probs = logits.softmax(1) * known
+    dice = (2 * (probs * shares).sum((0, 2, 3)) + 1) / ((probs + shares).sum((0, 2, 3)) + 1)
+    return cross_entropy + 2 * (1 - dice).mean()

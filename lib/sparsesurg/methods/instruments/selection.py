@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from sparsesurg.methods.instruments.data import ClipData
-from sparsesurg.methods.instruments.probes import THRESHOLD
+from sparsesurg.methods.instruments.naming import THRESHOLD
 
 C = TypeVar("C", bound=ClipData)
 

@@ -1,0 +1,29 @@
+"""Moving a mask of class ids along with its picture, by optical flow."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+
+def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """Chain the flows back to the first mask. What comes into view takes the edge's class.
+
+    The pictures are square, and may be smaller than the mask.
+    """
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    size, side, edge = mask.shape[::-1], len(pictures[0]), cv2.BORDER_REPLICATE
+    grid, full_grid = _grid(side, side), _grid(*size)
+    to_first = np.zeros_like(grid)
+    for earlier, later in pairwise(cv2.cvtColor(p, cv2.COLOR_RGB2GRAY) for p in pictures):
+        back = solver.calc(later, earlier, None)
+        to_first = back + cv2.remap(to_first, grid + back, None, cv2.INTER_LINEAR, borderMode=edge)
+        sources = full_grid + cv2.resize(to_first * np.array(size, np.float32) / side, size)
+        yield cv2.remap(mask, sources, None, cv2.INTER_NEAREST, borderMode=edge)
+
+
+@lru_cache(4)
+def _grid(width: int, height: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
