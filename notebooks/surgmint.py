@@ -31,8 +31,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from sparsesurg import defaults
 from sparsesurg.evaluation import anticipation, previews, workflow
+from sparsesurg.evaluation.boxed_clips import BoxedClips
 from sparsesurg.evaluation.clip_loader import ClipLoader, RegionBatch
-from sparsesurg.evaluation.detection import report_heads
+from sparsesurg.evaluation.detection import report_heads, report_ours
 from sparsesurg.evaluation.instruments import Instances, Instruments, RegionCache
 from sparsesurg.evaluation.key_masks import KeyMasks, as_fill, augmented
 from sparsesurg.evaluation.mask_fill import MaskFilling, copy_nearest
@@ -45,6 +46,7 @@ from sparsesurg.kernels.warp import (
     split_by_instance,
     warp,
 )
+from sparsesurg.methods.instruments.data import masked_frames
 from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.methods.sam_filler import track_tools
@@ -122,6 +124,11 @@ proposer_steps: Count = 400
 proposer_batch: Count = 8
 proposer_rate: Positive = 2e-3
 regions_per_frame: Count = 5
+
+# Our detector
+our_size: Fixed[Count] = 308  # pixels a side, for its segmenter
+our_steps: Count = 400  # of that, from presence; masks get twice as many
+box_steps: Count = 600
 
 # The five tasks
 video_model: str = "small"  # or mvit_v1_b
@@ -348,9 +355,9 @@ filling.add_scores(hidden_masks)
 # the boxes. `small` networks read the frozen encoder's patches; pretrained ones read pixels.
 
 # %%
-if tasks.regional:
+instruments = Instruments(tasks) if tasks.regional else None
+if tasks.region_heads:
     tasks.begin(*tasks.heads)
-    instruments = Instruments(tasks)
     rng = run.random_stream("paper", "proposer")
     mask2former = Proposer(settings.proposer, instruments.channels, len(tasks.names["instrument"]))
     run.model.keep(proposer=run.model.restore("proposer", mask2former).to(run.device).eval())
@@ -394,7 +401,7 @@ def interpolate_instances(
 
 
 interpolated = {}
-if tasks.regional and settings.interpolated_weight and instruments.can_interpolate:
+if tasks.region_heads and settings.interpolated_weight and instruments.can_interpolate:
     rng = run.random_stream("paper", "interpolation")
     tool_fpn = FPN(settings.fpn_encoder, len(instruments.class_ids), settings.fpn_width)
     tool_fpn.to(run.device)
@@ -416,7 +423,7 @@ def best_proposals(count: int, scores: Tensor, masks: Tensor) -> Tensor:
 
 
 region_cache = RegionCache()
-if tasks.regional:
+if tasks.region_heads:
     select = partial(best_proposals, settings.regions_per_frame)
     region_cache = instruments.cache_regions(mask2former, select, interpolated)
     run.lap("regions")
@@ -538,7 +545,7 @@ if tasks.heads:
     rng = run.random_stream("paper", "heads")
     backbone = VideoBackbone(settings.video_model, channels, settings.clip_frames, side)
     classes = {task: len(tasks.names[task]) for task in tasks.heads}
-    model = SurgMINT(backbone, classes, mask2former.width if tasks.regional else 0)
+    model = SurgMINT(backbone, classes, mask2former.width if tasks.region_heads else 0)
     run.model.keep(mvit=run.model.restore("mvit", model).to(run.device).eval())
     if loader.samples:
         sizes = [settings.batch_clips] * settings.steps
@@ -575,6 +582,32 @@ for task in tasks.timelines if "ours" in run.methods else ():
     run.lap("recogniser")
 
 # %% [markdown]
+# ### Ours: `InstrumentDetector`
+#
+# A few hundred boxes are too few to learn what an instrument looks like. Ours therefore starts with
+# the `ToolSegmenter` of the `active_masks` notebook, which explains it. That learns outlines and
+# tools from every training video's presence labels and masks. A small head then only has to say
+# which part of an outline people box: each patch near a box's middle predicts its four edges. With
+# $v$ the segmenter's votes inside a box, and $p$ and $a$ the head's own tools and actions,
+#
+# $$P(\text{tool } c) \propto e^{v_c} \sqrt{p_c}, \qquad P(\text{action } k) =
+#   \sqrt{a_k \sum_c P(\text{tool } c) \, H_{ck}}, \qquad (6)$$
+#
+# where $H_{ck}$ is how often tool $c$ does action $k$ in training.
+
+# %%
+detector = None
+if tasks.regional and "ours" in run.methods:
+    tasks.begin(*tasks.regional)
+    clips, rng = BoxedClips(instruments), run.random_stream("ours", "detector")
+    detector = clips.detector()
+    if instruments.train:
+        detector.segmenter.fit(clips.training, rng)
+        detector.segmenter.fit_masks(masked_frames(clips.training), clips.training, rng)
+        run.losses["ours boxes"] = detector.fit(clips.boxed(), rng)
+    run.lap("detector")
+
+# %% [markdown]
 # ## Results
 #
 # **Phases and steps** are scored at every labelled frame, beside a guess from the `position` in the
@@ -607,17 +640,21 @@ if "anticipation" in tasks.learned:
 run.scores.overview("anticipation")
 
 # %% [markdown]
-# **Instruments and actions** have only the paper's method, and are scored by mean average precision
-# (mAP) at a box IoU of 0.5. The baseline, `commonest`, gives the same proposals each class's
-# frequency in training, so the gap is what the head adds. The **oracle** gives the heads the true
+# **Instruments and actions** are scored by mean average precision (mAP) at a box IoU of 0.5. The
+# baseline, `commonest`, gives the first method's boxes each class's frequency in training, so the
+# gap is what naming adds. The **oracle** gives the paper's heads the true
 # boxes instead, so only their labels can be wrong. Where instruments were outlined, and not just
 # boxed, the proposals' **masks** are scored too, at the proposer's resolution.
 
 # %%
-region_probs = {}
-if tasks.regional:
-    region_probs = report_heads(instruments, region_cache, logits, oracle_logits)
-    show(previews.instrument_boxes(instruments, region_cache, region_probs))
+detections = {}
+tasks.begin(*tasks.regional)
+if tasks.region_heads:
+    detections["paper"] = report_heads(instruments, region_cache, logits, oracle_logits)
+if detector:
+    detections["ours"] = report_ours(instruments, clips.predict(detector))
+if detections:
+    show(previews.instrument_boxes(instruments, detections))
 run.scores.overview(*REGIONAL).filter(["map", "mask_map", "miou", "tool_iou", "mciou"])
 
 # %% [markdown]
@@ -629,9 +666,7 @@ for task in run.scores.table().task.unique():
     show(charts.score_bars(run.scores.headline(), run.data, task))
 run.lap("score")
 filling.write_motion(timeline_probs)
-previews.write_films(
-    tasks, filling, timeline_probs, countdowns, region_cache, region_probs, settings.film_height
-)
+previews.write_films(tasks, filling, timeline_probs, countdowns, detections, settings.film_height)
 
 # %% [markdown]
 # **Reported, on other data.** On MISAW, with all five tasks and interpolation, the paper reports an

@@ -28,10 +28,12 @@ TINY = {
         "frames_per_epoch": 16,
         "rounds": 2,
         "our_steps": 3,
+        "our_size": 64,
         "crf_size": 16,
     },
     "surgmint": {"sample_rate": 1, "fpn_steps": 2, "proposer_steps": 2, "steps": 2, "mask_size": 64}
-    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1, "frames_per_key": 1},
+    | {"fill_height": 48, "detail_steps": 2, "patient_steps": 1, "frames_per_key": 1}
+    | {"our_size": 64, "our_steps": 2, "box_steps": 2},
 }
 SCORED = {
     "tasot": dict.fromkeys(("phase", "step"), "equal_split paper ours"),
@@ -42,7 +44,7 @@ SCORED = {
         **dict.fromkeys(("phase", "step"), "position paper ours"),
         **dict.fromkeys(("phase_live", "step_live"), "clock paper ours"),
         "anticipation": "constant paper ours",
-        **dict.fromkeys(("instrument", "action"), "commonest paper"),
+        **dict.fromkeys(("instrument", "action"), "commonest paper ours"),
     },
 }
 

@@ -34,6 +34,7 @@ from sparsesurg.views.scene import coming_next
 COLOURS = {"Red": (200, 50, 50), "Green": (150, 130, 30), "Blue": (150, 40, 150)}
 TOOLS = {"Red": "Hook", "Green": "Clipper", "Blue": "Hook"}
 SIZES = {"key_spacing": 6, "horizon": 8, "clip_frames": 2, "clip_stride": 1, "mask_size": 48}
+SIZES |= {"our_steps": 10, "box_steps": 200}
 FPN = {"fpn_steps": 50, "fpn_batch": 4, "fpn_rate": 0.02}
 TRAINED = SIZES | FPN | {"steps": 80, "batch_clips": 8, "learning_rate": 2e-3, "matched": True}
 
@@ -106,6 +107,8 @@ def frames_of(film):
         ("phase_live", "ours", "clock", "accuracy", ""),
         ("instrument", "paper", "commonest", "map", "oracle"),
         ("action", "paper", "commonest", "map", "oracle"),
+        ("instrument", "ours", "commonest", "map", ""),
+        ("action", "ours", "commonest", "map", ""),
     ],
 )
 def test_a_method_clearly_beats_its_baseline(notebook, task, method, baseline, metric, variant):
@@ -290,8 +293,6 @@ def test_a_task_that_cant_be_learned_is_named(run, planted, tmp_path):
         run("surgmint", study=planted, out=tmp_path, learn="phases")
     run("surgmint", study=planted, out=tmp_path, learn="step")
     assert "No training video is labelled for step" in read_run(tmp_path)["note"]
-    run("surgmint", study=planted, out=tmp_path, learn="action", methods="ours")
-    assert "only the paper's method" in read_run(tmp_path)["note"]
 
 
 def test_a_loaded_model_gives_the_runs_timelines_and_masks_without_keys(

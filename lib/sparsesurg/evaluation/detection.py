@@ -1,16 +1,28 @@
-"""Scoring the heads that label regions: instruments and actions."""
+"""Writing and scoring the boxes of instruments and actions."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from sparsesurg.evaluation.instruments import Instruments, Place, RegionCache, corners, in_scene
+from sparsesurg.evaluation.instruments import (
+    Instruments,
+    Place,
+    RegionCache,
+    Regions,
+    corners,
+    in_scene,
+)
 from sparsesurg.kernels.regions import paint_instances
 from sparsesurg.metrics.detection import Boxes, detection_map
 from sparsesurg.metrics.masks import mask_scores
+from sparsesurg.study.video import Video
 
 Probs = Mapping[Place, Tensor]  # (n, classes) for each frame's regions
+Detected = dict[Place, Boxes]  # corners in source pixels, and each class's score
+Found = dict[str, Detected]  # one method's, by task
+SURE = 0.3  # the sum of a box's scores
 
 
 def report_heads(
@@ -18,32 +30,30 @@ def report_heads(
     cache: RegionCache,
     proposed: Mapping[str, Probs],
     oracle: Mapping[str, Probs],
-) -> dict[str, Probs]:
-    """Write and score the paper's heads, from each one's logits, and give their probabilities."""
-    probs: dict[str, Probs] = {}
-    for task in instruments.tasks.regional:
-        probs[task] = _activated(task, proposed[task])
-        _report_head(instruments, cache, task, probs[task], _activated(task, oracle[task]))
-    return probs
+) -> Found:
+    """Write and score the paper's heads, from each one's logits, after the baseline."""
+    found = Found()
+    for task in instruments.tasks.region_heads:
+        boxes = _on_regions(task, cache.proposed, proposed[task])
+        given = _on_regions(task, cache.oracle, oracle[task])
+        baseline = [_commonest(instruments, task, one) for one in (boxes, given)]
+        methods = {"commonest": baseline, "paper": [boxes, given]}
+        for method, (on_proposals, on_truth) in methods.items():
+            _report(instruments, task, method, on_proposals)
+            _score_boxes(instruments, task, method, on_truth, "oracle")
+            if task == "instrument":
+                _score_masks(instruments, cache, method, on_proposals)
+        found[task] = boxes
+    return found
 
 
-def report_boxes(
-    instruments: Instruments,
-    task: str,
-    method: str,
-    found: Mapping[Place, Boxes],
-    on_true_boxes: Mapping[Place, Boxes] | None = None,
-) -> None:
-    """Write and score any method's (n, 4) corners and (n, C) scores, for all of `tasks.frames`.
-
-    `on_true_boxes` is the variant `oracle`: its scores for the test frames' true boxes.
-    """
-    for video, frames in instruments.tasks.frames.items():
-        boxes = {frame: found[video, frame] for frame in frames.tolist()}
-        instruments.run.predictions.coco(task, method, video, boxes)
-    _score_boxes(instruments, task, method, found, "")
-    if on_true_boxes:
-        _score_boxes(instruments, task, method, on_true_boxes, "oracle")
+def report_ours(instruments: Instruments, found: Found) -> Found:
+    """Write and score our boxes. If the paper's are absent, the baseline takes these."""
+    for task, boxes in found.items():
+        if not instruments.tasks.region_heads:
+            _report(instruments, task, "commonest", _commonest(instruments, task, boxes))
+        _report(instruments, task, "ours", boxes)
+    return found
 
 
 def true_boxes(instruments: Instruments, task: str, place: Place) -> Boxes:
@@ -53,42 +63,41 @@ def true_boxes(instruments: Instruments, task: str, place: Place) -> Boxes:
     return corners(video, regions), instruments.targets(regions)[task]
 
 
-def _activated(task: str, logits: Probs) -> Probs:
+def sure(found: Found, place: Place) -> dict[str, Boxes]:
+    """For each task, those of a frame's boxes that are worth drawing."""
+    kept = next(iter(found.values()))[place][1].sum(1) > SURE
+    return {task: (one[place][0][kept], one[place][1][kept]) for task, one in found.items()}
+
+
+def _on_regions(task: str, regions: Mapping[Place, Regions], logits: Probs) -> Detected:
     """An instrument has one class, but any number of actions."""
-    return {p: x.softmax(1) if task == "instrument" else x.sigmoid() for p, x in logits.items()}
+    return {
+        place: (regions[place].boxes, x.softmax(1) if task == "instrument" else x.sigmoid())
+        for place, x in logits.items()
+    }
 
 
-def _report_head(
-    instruments: Instruments, cache: RegionCache, task: str, proposed: Probs, oracle: Probs
-) -> None:
-    """The head, and each class's frequency in training instead."""
-    instruments.run.begin(task)
-    frequency = _frequency(instruments, cache, task)
-    for method in ("commonest", "paper"):
-        on_proposals, on_truth = (
-            {
-                place: p if method == "paper" else frequency.expand_as(p)
-                for place, p in probs.items()
-            }
-            for probs in (proposed, oracle)
-        )
-        found = {place: (cache.proposed[place].boxes, p) for place, p in on_proposals.items()}
-        given = {place: (cache.oracle[place].boxes, p) for place, p in on_truth.items()}
-        report_boxes(instruments, task, method, found, given)
-        if task == "instrument":
-            _score_masks(instruments, cache, method, on_proposals)
+def _commonest(instruments: Instruments, task: str, found: Detected) -> Detected:
+    """The same boxes, with each class's frequency in training."""
+    facts, name = instruments.run.model.facts, f"{task} frequency"
+    if regions := [r for video, key in instruments.train for r in instruments.regions[video][key]]:
+        facts[name] = instruments.targets(regions)[task].clamp(min=0).mean(0).tolist()
+    frequency = torch.tensor(facts.get(name, [0.0]))
+    return {place: (boxes, frequency.expand_as(probs)) for place, (boxes, probs) in found.items()}
 
 
-def _frequency(instruments: Instruments, cache: RegionCache, task: str) -> Tensor:
-    run, name = instruments.run, f"{task} frequency"
-    if cache.matched:
-        targets = torch.cat([regions.targets[task] for regions in cache.matched.values()])
-        run.model.facts[name] = targets.clamp(min=0).mean(0).tolist()
-    return torch.tensor(run.model.facts.get(name, [0.0]))
+def _report(instruments: Instruments, task: str, method: str, found: Detected) -> None:
+    by_video = defaultdict[Video, dict[int, Boxes]](dict)
+    for (video, frame), boxes in found.items():
+        by_video[video][frame] = boxes
+    for video, frames in by_video.items():
+        sampled = {frame: frames[frame] for frame in instruments.tasks.frames[video].tolist()}
+        instruments.run.predictions.coco(task, method, video, sampled)
+    _score_boxes(instruments, task, method, found, "")
 
 
 def _score_boxes(
-    instruments: Instruments, task: str, method: str, found: Mapping[Place, Boxes], variant: str
+    instruments: Instruments, task: str, method: str, found: Detected, variant: str
 ) -> None:
     tasks = instruments.tasks
     places = [(video, frame) for video in tasks.test[task] for frame in instruments.regions[video]]
@@ -97,7 +106,9 @@ def _score_boxes(
     tasks.run.scores.add_pooled(task, method, detection_map(annotated, tasks.names[task]), variant)
 
 
-def _score_masks(instruments: Instruments, cache: RegionCache, method: str, probs: Probs) -> None:
+def _score_masks(
+    instruments: Instruments, cache: RegionCache, method: str, found: Detected
+) -> None:
     """Where instruments were outlined: as instances, and with each pixel given to the surest."""
     names, board = instruments.tasks.names["instrument"], instruments.run.scores
     pairs, units = [], []
@@ -106,7 +117,7 @@ def _score_masks(instruments: Instruments, cache: RegionCache, method: str, prob
         if masks is not None and all(region.outline for region in instances.regions):
             labels = instruments.targets(instances.regions)["instrument"]
             truth = in_scene(video, instances.masks) > 0.5, labels
-            guess = masks, probs[video, frame]
+            guess = masks, found[video, frame][1]
             true_ids, ids = paint_instances(*truth).numpy(), paint_instances(*guess).numpy()
             pairs.append((truth, guess))
             units.append((video, mask_scores(true_ids, ids, dict(enumerate(names, start=1)))))

@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from sparsesurg.evaluation.detection import Probs, true_boxes
-from sparsesurg.evaluation.instruments import Instruments, RegionCache
+from sparsesurg.evaluation.detection import Found, sure, true_boxes
+from sparsesurg.evaluation.instruments import Instruments
 from sparsesurg.evaluation.mask_fill import Fill, HiddenMask, MaskFilling, iou_by_distance
 from sparsesurg.evaluation.tasks import Tasks
 from sparsesurg.evaluation.workflow import ByVideo
@@ -96,20 +96,19 @@ def countdown(tasks: Tasks, seconds: Mapping[str, ByVideo]) -> go.Figure | None:
     return curves(title, lines, "time (minutes)", "seconds to go", video.time_of(frames) / 60)
 
 
-def instrument_boxes(
-    instruments: Instruments, cache: RegionCache, probs: Mapping[str, Probs]
-) -> go.Figure | None:
-    """Five annotated frames of the first test video."""
+def instrument_boxes(instruments: Instruments, found: Mapping[str, Found]) -> go.Figure | None:
+    """Five annotated frames of the first test video, with each method's sure boxes."""
     tasks, task = instruments.tasks, "instrument"
-    if task not in probs or not tasks.test[task]:
+    if task not in tasks.regional or not tasks.test[task]:
         return None
     video = tasks.test[task][0]
     pictures = examples(tasks.run.study, video, np.array(list(instruments.regions[video])), 5)
-    rows: dict[str, list[np.ndarray]] = {"truth": [], "paper": []}
+    rows: dict[str, list[np.ndarray]] = {method: [] for method in ("truth", *found)}
     for frame, picture in pictures.items():
         place = video, frame
         rows["truth"].append(boxed(picture, *true_boxes(instruments, task, place)))
-        rows["paper"].append(boxed(picture, cache.proposed[place].boxes, probs[task][place]))
+        for method, by_task in found.items():
+            rows[method].append(boxed(picture, *sure(by_task, place)[task]))
     columns = [f"frame {frame}" for frame in pictures]
     return gallery(f"Instruments in {video.name}", rows, columns, tasks.names[task])
 
@@ -119,23 +118,23 @@ def write_films(
     filling: MaskFilling,
     timelines: Mapping[str, Mapping[str, ByVideo]],
     countdowns: Mapping[str, ByVideo],
-    cache: RegionCache,
-    region_probs: Mapping[str, Probs],
+    detections: Mapping[str, Found],
     height: int = HEIGHT,
 ) -> None:
     """exports/films: short test videos first, each with the last of the methods that it has."""
     run, folder = tasks.run, tasks.run.out / "exports" / "films"
     shutil.rmtree(folder, ignore_errors=True)
+    found = next(reversed([*detections.values()]), {})
     ranked = sorted(tasks.videos, key=lambda v: (v not in tasks.scored, not v.whole, len(v.frames)))
     for video in ranked[: run.settings.films]:
         if tracks := filling.tracks.get(video):
             mask_of = partial(run.predictions.read_mask, "mask_fill", run.methods[-1], video)
-            actions = {task: probs for task, probs in region_probs.items() if task == "action"}
-            boxes = track_labels(tracks, _boxes(tasks, video, cache, actions))
+            actions = [task for task in found if task == "action"]
+            boxes = track_labels(tracks, _boxes(tasks, video, found, actions))
             legend = tracks.tools
         else:
-            mask_of, boxes = None, _boxes(tasks, video, cache, region_probs)
-            legend = tasks.names[next(iter(region_probs))] if region_probs else []
+            mask_of, boxes = None, _boxes(tasks, video, found, list(found))
+            legend = tasks.names[next(iter(found))] if found else []
         lines = _lines(tasks, video, timelines, countdowns)
         painter = scene_painter(lines, boxes, mask_of, filling.tools)
         write_film(folder / f"{video.name}.mp4", run.study, video, painter, height, legend)
@@ -158,17 +157,16 @@ def _lines(
     return {frame: [column[i] for column in columns] for i, frame in enumerate(frames)}
 
 
-def _boxes(
-    tasks: Tasks, video: Video, cache: RegionCache, probs: Mapping[str, Probs]
-) -> dict[int, list[Label]]:
+def _boxes(tasks: Tasks, video: Video, found: Found, named: list[str]) -> dict[int, list[Label]]:
     boxes: dict[int, list[Label]] = {}
-    for frame in tasks.frames[video].tolist() if probs else ():
-        classes = {task: probs[task][video, frame].argmax(1).tolist() for task in probs}
-        colours = next(iter(classes.values()))
-        boxes[frame] = [
-            (box, colours[i], ": ".join(tasks.names[task][classes[task][i]] for task in classes))
-            for i, box in enumerate(cache.proposed[video, frame].boxes.tolist())
-        ]
+    for frame in tasks.frames[video].tolist() if named else ():
+        if (video, frame) in found[named[0]]:
+            shown = sure(found, (video, frame))
+            classes = {task: shown[task][1].argmax(1).tolist() for task in named}
+            boxes[frame] = [
+                (box, classes[named[0]][i], ": ".join(tasks.names[t][classes[t][i]] for t in named))
+                for i, box in enumerate(shown[named[0]][0].tolist())
+            ]
     return boxes
 
 

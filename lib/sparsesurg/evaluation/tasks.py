@@ -76,7 +76,12 @@ class Tasks:
 
     @property
     def regional(self) -> list[str]:
-        """The heads that label regions."""
+        """`instrument` and `action`, if they are learned."""
+        return [task for task in self.learned if task in REGIONAL]
+
+    @property
+    def region_heads(self) -> list[str]:
+        """Those of the paper's heads that label regions."""
         return [task for task in self.heads if task in REGIONAL]
 
     @property
@@ -86,9 +91,8 @@ class Tasks:
         return [task for task in TIMELINES if task in self.learned or task == anticipated]
 
     def begin(self, *tasks: str) -> None:
-        """`run.begin`, for those of some tasks that this run has a method for."""
-        active = [task for task in self.learned if task not in REGIONAL] + self.regional
-        self.run.begin(*(task for task in tasks if task in active))
+        """`run.begin`, for those of some tasks that this run learns."""
+        self.run.begin(*(task for task in tasks if task in self.learned))
 
     def operations(self, task: str) -> list[Video]:
         """The training videos that show a task's order and durations.
@@ -129,8 +133,6 @@ class Tasks:
             remarks.append(
                 f"The paper's clips are centred, so its scores use {ahead:g} s of the future."
             )
-        if "paper" not in self.run.methods and set(REGIONAL) & set(self.learned):
-            remarks.append("Instruments and actions were left out: they have only `paper`.")
         scores = self.run.scores.headline().drop_duplicates(["task", "method"])
         for task, rows in scores[scores.task.isin(self.heads)].groupby("task", sort=False):
             values = rows.set_index("method").value
@@ -184,8 +186,6 @@ class Tasks:
         if run.trains and not any(self.train[task] for task in learned):
             wanted = f"No training video is labelled for {', '.join(asked)}. " if asked else ""
             run.skip(wanted + WHAT_TO_ADD)
-        if "paper" not in run.methods and set(learned) <= set(REGIONAL):
-            run.skip("Instruments and actions have only the paper's method. Set `methods=both`.")
         return learned
 
     def _class_names(self) -> dict[str, list[str]]:
