@@ -307,6 +307,13 @@ def test_a_loaded_model_gives_the_runs_timelines_and_masks_without_keys(
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / path), pd.read_csv(out / path))
     assert [(n, ids.shape) for n, ids in result.masks()] == [(n, (48, 64)) for n in range(48)]
     assert result.mask_classes == {0: "Tissue", 1: "Tool"}
+    for path in ("predictions/instrument/ours/c.json", "predictions/action/ours/c.json"):
+        assert (tmp_path / path).read_text() == (out / path).read_text()
+    boxes = result.instruments.groupby("frame").first()
+    phases = pd.read_csv(planted / "phases/c.csv").phase
+    assert phases.map(TOOLS).eq(boxes.tool).mean() > 0.8
+    assert ("touch " + phases).eq(boxes.action).mean() > 0.8
+    assert (boxes.top - 24).abs().median() < 3
 
     live = pd.read_csv(out / "predictions/phase_live/ours/c.csv")
     assert model.predict(planted / "videos/c", fps=1, live=True).timeline.label.equals(live.label)

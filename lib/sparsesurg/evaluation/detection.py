@@ -14,6 +14,7 @@ from sparsesurg.evaluation.instruments import (
     corners,
     in_scene,
 )
+from sparsesurg.inference.instruments import SURE
 from sparsesurg.kernels.regions import paint_instances
 from sparsesurg.metrics.detection import Boxes, detection_map
 from sparsesurg.metrics.masks import mask_scores
@@ -22,7 +23,6 @@ from sparsesurg.study.video import Video
 Probs = Mapping[Place, Tensor]  # (n, classes) for each frame's regions
 Detected = dict[Place, Boxes]  # corners in source pixels, and each class's score
 Found = dict[str, Detected]  # one method's, by task
-SURE = 0.3  # the sum of a box's scores
 
 
 def report_heads(

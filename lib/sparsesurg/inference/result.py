@@ -10,6 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from sparsesurg.errors import InputError
+from sparsesurg.inference.instruments import VideoBoxes
 from sparsesurg.pipeline.cases import Case
 from sparsesurg.pipeline.predictions import (
     Predictions,
@@ -47,6 +48,7 @@ class Result:
     mask_task: str = "mask"
     unfamiliar: bool = False  # whether this is unlike what the model learned from
     tool_ids: Sequence[int] | None = None  # the mask classes that are tracked; by default, all
+    boxes: VideoBoxes | None = None
 
     @property
     def timeline(self) -> pd.DataFrame:
@@ -99,6 +101,13 @@ class Result:
         """Each track's side, time in view, path, speed and idle time: in all, and by phase."""
         return self._tracks.motion(self._phases)
 
+    @property
+    def instruments(self) -> pd.DataFrame:
+        """frame, time, confidence, tool, any action, and a box in the source's pixels."""
+        if self.boxes is None:
+            raise InputError("This result has no boxes. Train surgmint on instruments for those.")
+        return self.boxes.table()
+
     def save(self, out: str | Path) -> None:
         """Write its predictions/<task>/ours/, timelines/, tracks/ and motion/, as a run does."""
         out, video = Path(out).expanduser(), self.video
@@ -111,6 +120,8 @@ class Result:
             export_timeline(out / "timelines", video, self.frames, labels, phases.names)
         if columns := self._countdown_columns(required=False):
             predictions.table("anticipation", "ours", video, self.frames, columns)
+        if self.boxes:
+            self.boxes.save(predictions)
         if self.mask_source:
             tracks = track(video, self._written_masks(predictions), self._tools)
             tracks.save(out)

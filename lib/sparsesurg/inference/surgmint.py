@@ -1,4 +1,4 @@
-"""The model of a `surgmint` run: phases, steps, countdowns and masks."""
+"""The model of a `surgmint` run: phases, steps, countdowns, masks and instruments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,12 +8,15 @@ import numpy as np
 from torch import Tensor
 
 from sparsesurg.errors import InputError
+from sparsesurg.inference.instruments import CLIP_FRAMES, VideoBoxes, detect
 from sparsesurg.inference.live import Stream, live_recording
 from sparsesurg.inference.model import Model
 from sparsesurg.inference.result import Result, Timeline
+from sparsesurg.methods.instruments.detector import InstrumentDetector
 from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.methods.recogniser import PhaseRecogniser
 from sparsesurg.migrations.surgmint import ReleasedReader
+from sparsesurg.pipeline.clips import video_clips
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.saved import SavedModel
 from sparsesurg.study.video import Video
@@ -52,10 +55,12 @@ def read_workflow(
 
 
 class SurgmintModel(Model):
-    """Instruments and actions have only the paper's method, which predicts in its notebook."""
+    """Masks and boxes are computed when they are first read."""
 
     def predict_video(self, video: Video, features: Features) -> Result:
         result, timelines, unfamiliar = self._masks_of(video), {}, []
+        if "detector" in self.saved:
+            result = replace(result, boxes=self._boxes_of(video, result.frames, features))
         for task, recogniser in self._recognisers.items():
             reading = read_workflow(recogniser, video, result.frames, features, self._horizon)
             timeline = self._timeline(task, reading.probs, reading.countdowns)
@@ -71,6 +76,10 @@ class SurgmintModel(Model):
             for task, recogniser in recognisers.items()
         }
         return replace(result, timelines=timelines)
+
+    def skims(self, video: Video) -> bool:
+        """Boxes need every sampled frame encoded anyway."""
+        return "detector" not in self.saved and super().skims(video)
 
     def stream(self) -> Stream:
         """Of the phases or, if the model has none, of the steps."""
@@ -90,6 +99,12 @@ class SurgmintModel(Model):
     def _filler(self) -> MaskFiller:
         return self.saved.method("mask_filler", MaskFiller).to(self.device)
 
+    @cached_property
+    def _detector(self) -> InstrumentDetector:
+        return self.saved.method("detector", InstrumentDetector, encoder=self.encoder).to(
+            self.device
+        )
+
     @property
     def _horizon(self) -> float:
         return self.saved.settings["horizon"]
@@ -106,6 +121,14 @@ class SurgmintModel(Model):
         anticipated = task == facts["anticipated"]
         return Timeline(probs, facts[f"{task}s"], countdowns=countdowns if anticipated else None)
 
+    def _boxes_of(self, video: Video, frames: np.ndarray, features: Features) -> VideoBoxes:
+        saved = self.saved
+        features.prepare({video: frames}, "patches")
+        clips = video_clips(features, video, frames, CLIP_FRAMES, saved.settings["sample_rate"], [])
+        tasks = [task for task in ("instrument", "action") if task in saved.settings["learn"]]
+        names = {task: saved.facts[f"{task}s"] for task in tasks}
+        return VideoBoxes(video, names, lambda: detect(self._detector, clips))
+
     def _masks_of(self, video: Video) -> Result:
         """A result that has only its frames and, once they are asked for, their masks."""
         saved, frames = self.saved, video.sample(self.saved.settings["sample_rate"])
@@ -114,7 +137,7 @@ class SurgmintModel(Model):
             masks = partial(self._segment, video, frames)
             tools = saved.facts["mask tools"]
             return Result(video, frames, mask_classes=classes, mask_source=masks, tool_ids=tools)
-        if not self._recognisers:
+        if not self._recognisers and "detector" not in saved:
             raise InputError(
                 f"{saved.source} has only the paper's heads, which predict in their notebook: "
                 "set `checkpoint`."
