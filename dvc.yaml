@@ -64,6 +64,7 @@ stages:
       <<: *paper
       vars: [name: active_masks]
       outs: [*executed, *record, *model, *scores, *videos, *budgets, *predictions,
+        &tracks "runs/${key}/${name}/tracks", &motion "runs/${key}/${name}/motion",
         "runs/${key}/${name}/effort"]
 
   surgmint:
@@ -77,7 +78,7 @@ stages:
         --set "timelines=runs/${key}/timestamps"
       deps: [*study, *profile, *lib, *features, *notebook, "runs/${key}/timestamps/timelines"]
       outs: [*executed, *record, *model, *scores, *videos, *budgets, *predictions, *probabilities,
-        *durations, *review, "runs/${key}/${name}/exports"]
+        *durations, *review, *tracks, *motion, "runs/${key}/${name}/exports"]
 
   report:
     foreach: ${studies}
