@@ -42,6 +42,7 @@ from sparsesurg.evaluation.clicked import ClickedVideo, ClickedVideos, Pictures,
 from sparsesurg.evaluation.fitted import Fitted, OurFold
 from sparsesurg.evaluation.matched import MatchedRecognition
 from sparsesurg.evaluation.recognition import Recognition
+from sparsesurg.evaluation.robustness import score_odd_operations
 from sparsesurg.features.recording import Recording
 from sparsesurg.kernels.diffusion import diffuse, dropout_uncertainty, flanking
 from sparsesurg.methods.recogniser import PhaseRecogniser
@@ -95,6 +96,7 @@ stray_clicks: Share = 0  # land in a neighbouring segment
 mistyped_clicks: Share = 0  # name another phase
 budgets: bool = True  # with both methods, also learn from more labels, for comparison
 matched: bool = False  # also score other methods on the paper's features
+odd_operations: bool = False  # also score ours on held-out videos that are stretched or cut
 discovered: str = ""  # the OUT of a tasot run, to score clicks at its suggestions as well
 
 # The paper's spatial study
@@ -527,6 +529,8 @@ for number, fold in enumerate(progress(data.folds, "ours: folds") if "ours" in r
 others = {"paper": paper, "paper_dense": paper_dense, "ours_dense": ours_dense}
 results = Recognition(data, ours, others | like_for_like.rows)
 results.score_single_frames(classifiers)
+if settings.odd_operations:
+    score_odd_operations(results)
 for task in ("phase_fill", "phase", "phase_live"):
     show(browse(f"{task_words(task)} ({task}), in {run.data}", results.ribbons(task), data.phases))
     show(score_bars(run.scores.headline(), run.data, task))

@@ -297,3 +297,12 @@ def test_chapters_keep_names_as_text():
     assert chapters([(0, 3661.5, "a --> <b>\n& c")]) == (
         "WEBVTT\n\n1\n00:00:00.000 --> 01:01:01.500\na --&gt; &lt;b&gt; &amp; c\n"
     )
+
+
+def test_odd_operations_are_scored_beside_the_headline(run, planted, tmp_path):
+    notebook = run("timestamps", study=planted, out=tmp_path, methods="ours", odd_operations=True)
+    rows = read_scores(tmp_path).query("task == 'phase' and method == 'ours'")
+    accuracy = rows[rows.metric == "accuracy"].set_index("variant").value
+    assert (accuracy[["stretched", "swapped", "cut", "late"]] > 0.7).all()
+    headline = notebook.run.scores.headline().query("method == 'ours'")
+    assert set(headline.variant) == {""}

@@ -1,12 +1,16 @@
 """Odd operations and careless clicks, made from a labelled video."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import torch
 
+from sparsesurg.evaluation.recognition import Recognition
 from sparsesurg.features.recording import Recording
-from sparsesurg.metrics.timelines import segments
+from sparsesurg.metrics.scores import Scores
+from sparsesurg.metrics.timelines import frame_scores, segments
+from sparsesurg.study.video import Video
 
 STRETCH = 4
 LATE = 1 / 3  # of the video is lost
@@ -41,6 +45,20 @@ def replayed(recording: Recording, rows: np.ndarray) -> Recording:
     device, gap = recording.times.device, recording.times.diff().median()
     times = gap * torch.arange(len(rows), device=device)
     return replace(recording[torch.as_tensor(rows, device=device)], times=times)
+
+
+def score_odd_operations(results: Recognition) -> None:
+    """Add a variant of our `phase` scores for each odd replay of the held-out videos."""
+    data, variants = results.data, defaultdict[str, list[tuple[Video, Scores]]](list)
+    for video in results.held_out if results.ours and not data.run.settings.causal else ():
+        truth, model = data.sampled_truth(video), results.ours[results.fold_of[video]].model
+        for name, rows in odd_operations(truth).items() if truth.max() >= 0 else ():
+            guess = model.predict(replayed(data.recordings[video], rows)).probs.argmax(1)
+            scores = frame_scores(truth[rows], guess.cpu().numpy(), data.phases)
+            variants[name].append((video, scores))
+    for name, each in variants.items():
+        data.run.scores.add("phase", "ours", each, name)
+    data.run.lap("odd operations")
 
 
 def clicks_anywhere(truth: np.ndarray, rng: np.random.Generator, slip: bool = False) -> np.ndarray:
