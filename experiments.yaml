@@ -15,6 +15,7 @@ tasot:
   oracle_25: {<<: *oracle, caption_noise: 0.25}
   oracle_50: {<<: *oracle, caption_noise: 0.5}
   oracle_100: {<<: *oracle, caption_noise: 1}
+  oracle_unbalanced: {<<: *oracle, methods: paper, balanced: false}
   oracle_text_only: {<<: *oracle, methods: paper, beta: 0}
   oracle_concatenated: {<<: *oracle, methods: paper, concatenate: true}
 
@@ -45,9 +46,9 @@ timestamps:
   stray: {methods: ours, stray_clicks: 0.1}
 
 active_masks:
-  default: {predict_all: false}
-  matched:
-    {frame_presence: true, selection: minority, our_size: 224, budgets: false, predict_all: false}
+  default: {budgets: true, predict_all: false}
+  matched: {frame_presence: true, our_size: 224, predict_all: false}
+  cover: {methods: ours, selection: cover, predict_all: false}
   clips_14: &rounds {methods: paper, control: true, predict_all: false}
   clips_35: {<<: *rounds, clips_per_round: 5}
   clips_70: {<<: *rounds, clips_per_round: 10}
@@ -158,6 +159,7 @@ tables:
       paper, matched: active_masks/matched/mask/paper
       ours, matched: active_masks/matched/mask/ours
       ours: active_masks/default/mask/ours
+      ours, representative clips: active_masks/cover/mask/ours
       ours, presence only: active_masks/default/mask/ours/presence only
       ours, a key frame a clip: active_masks/default/mask/ours/a key frame a clip
       ours, all masks: active_masks/default/mask/ours/all masks
@@ -224,6 +226,10 @@ claims:
     With oracle captions, it beats pictures alone:
       <<: &fused {metric: legacy_f1, first: tasot/oracle/phase/paper}
       second: tasot/balanced/phase/paper
+    The same, under unbalanced transport:
+      metric: legacy_f1
+      first: tasot/oracle_unbalanced/phase/paper
+      second: tasot/unbalanced/phase/paper
     With oracle captions, it beats text alone:
       {<<: *fused, second: tasot/oracle_text_only/phase/paper}
     With oracle captions, it beats concatenation:

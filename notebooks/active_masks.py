@@ -84,7 +84,7 @@ predict_all: bool = True  # false writes masks only for the videos that are scor
 annotator: Annotator = "simulated"  # or human
 rounds: Whole = 7
 clips_per_round: Count = 2
-selection: Selection = "auto"  # minority for paper and cover for ours; or uniform, or one of those
+selection: Selection = "auto"  # which is minority; or uniform, or cover
 state: str = ""  # where a person's rounds are kept; by default state/<study>
 partial: bool = False  # go on although some of a round's frames are unreviewed
 timings: str = ""  # another program's log, with the columns workflow and seconds or minutes
@@ -119,7 +119,7 @@ our_steps: Count = 400  # from presence; masks get twice as many
 our_frames: Count = 600  # the most masks that it learns from
 our_size: Fixed[Count] = 308  # pixels a side; raise it if instruments are thin
 sam: str = ""  # such as facebook/sam2.1-hiera-tiny, to redraw the masks; seconds a frame on a CPU
-budgets: bool = True  # also learn from fewer and from more masks, for the report
+budgets: bool = False  # train again on fewer and on more masks, for the report
 
 # %% [markdown]
 # ## The clips
@@ -375,8 +375,8 @@ show(slides(figures, "iterations: "))
 # A CRF draws $m$ to the picture's edges. On these masks we fine-tune three of the encoder's blocks
 # and a small decoder, with turned and tinted crops, and instruments pasted from frame to frame.
 # Corrected masks fine-tune it further, and it then labels the other frames anew for itself. It
-# learns only "instrument or not", so masks of two tools improve all outlines. We ask for the clips
-# that best represent the rest (facility location). Any tissue classes get a head of their own.
+# learns only "instrument or not", so masks of two tools improve all outlines. Any tissue classes
+# get a head of their own.
 #
 # **Which tool is it?** This is multiple-instance learning. Each likely instrument patch must name
 # one of its frame's tools $Y$, and each of those must be named by some patch. With $g$ the
@@ -402,8 +402,8 @@ show(heat("Self-training on a toy", panels, "x (patches)", "y (patches)"))
 # %% [markdown]
 # ## Fitting both
 #
-# The simulated oracle lets each method choose its own clips. A person corrects one set, which all
-# the methods share: while a round is still to come, the notebook exports its clips and stops here.
+# Both methods get the same corrected clips. If a person corrects them and a round is still to
+# come, the notebook exports its clips and stops here.
 
 
 # %%
@@ -474,8 +474,8 @@ differences(task)
 # %% [markdown]
 # ### What does a mask buy?
 #
-# With `budgets`, `ours` also learns from no mask, from one in each training clip, and from all that
-# those clips have, up to `our_frames`. A simulated oracle takes no time, so its effort is the
+# `ours` is scored before it saw a mask too and, with `budgets`, after one in each training clip and
+# after all of them, up to `our_frames`. A simulated oracle takes no time, so its effort is the
 # pixels that it changed in the masks of `paper`. Minutes come only from times that a person logged.
 
 # %%
@@ -496,8 +496,8 @@ run.budgets.overview()
 #   clips and learns faster, and halves the CRF's steps.
 # - Its intervals resample test clips; ours resample patients, and are wider.
 # - A person corrects the masks of `ours` if it runs, since they leave less to do.
-# - `ours` also gets each frame's tools, its own choice of clips, and finer features.
-#   `frame_presence=true selection=minority` gives both methods the same labels.
+# - `ours` also gets each frame's tools, and more pixels. `frame_presence=true our_size=224` gives
+#   both methods the same.
 #
 # To try next: `rounds=0` for presence alone, `control=true`, and `annotator=human`.
 #

@@ -62,9 +62,9 @@ class Oracle:
         """A sentence on what was corrected."""
         raise NotImplementedError
 
-    def _selector(self, method: str, models: FoldModels, paper: Paper) -> Select:
+    def _selector(self, models: FoldModels, paper: Paper) -> Select:
         selection, clips = self.run.settings.selection, models.fold.clips
-        if selection == "cover" or (selection == "auto" and method == "ours"):
+        if selection == "cover":
             if not models.ours:
                 raise InputError("selection=cover uses the probe of `ours`. Set methods=both.")
             return partial(representative_clips, models.ours.namer.probe, clips)
@@ -73,14 +73,14 @@ class Oracle:
 
 
 class Simulated(Oracle):
-    """Reveals stored masks, in all its rounds at once. Each method chooses its own clips."""
+    """Reveals stored masks, in all its rounds at once."""
 
     def plan(self, method: str, models: FoldModels, paper: Paper) -> Plan:
         rounds, size = self.run.settings.rounds, self.run.settings.clips_per_round
         clips = models.fold.clips
         if not (clips and rounds):
             return []
-        select = self._selector(method, models, paper)
+        select = self._selector(models, paper)
         chosen = select([clip for clip in clips if len(clip.masked)], rounds * size)
         return [chosen[n * size : (n + 1) * size] for n in range(rounds)]
 
@@ -139,7 +139,7 @@ class Person(Oracle):
             return
         if exported := read_rounds(run.study, self.state)[number - 1 :]:  # the cell is run again
             run.skip(instructions(run.study, self.state, exported[0]), "waiting")
-        select = self._selector(run.methods[-1], models, paper)
+        select = self._selector(models, paper)
         if chosen := self._next_clips(models.fold.clips, select):
             masks = (mask for clip in chosen for mask in _suggested(task, models, paper, clip))
             frames = [(clip.video, clip.frames.tolist()) for clip in chosen]

@@ -27,18 +27,19 @@ Budgets = dict[Video, dict[str, Budget]]  # for each held-out video, by name
 
 
 def fit_budgets(task: ToolMasks, fitted: Sequence[FoldModels]) -> Budgets:
-    """No mask, one from the middle of each training clip, and all that those clips have."""
+    """No mask and, with `budgets`, one from the middle of each training clip, then all."""
     run, budgets = task.run, Budgets()
     for models in fitted:
         clips, start = models.fold.clips, models.presence_only
-        if not (
-            run.settings.budgets and isinstance(start, ToolSegmenter) and clips and models.fold.test
-        ):
+        if not (isinstance(start, ToolSegmenter) and clips and models.fold.test):
             continue
         keys: list[Frame] = [(c, c.masked[len(c.masked) // 2]) for c in clips if len(c.masked)]
         trained = {NO_MASKS: Budget(start, 0)}
-        for name, frames in (("a key frame a clip", keys), ("all masks", masked_frames(clips))):
-            if frames:
+        amounts = {"a key frame a clip": keys, "all masks": masked_frames(clips)}
+        if amounts["all masks"] == keys:
+            del amounts["a key frame a clip"]
+        for name, frames in amounts.items():
+            if frames and run.settings.budgets:
                 model = deepcopy(start)
                 model.fit_masks(frames, clips, run.random_stream("ours", name))
                 trained[name] = Budget(model, min(len(frames), model.config.max_masks))
