@@ -38,9 +38,9 @@ def test_each_target_gets_the_keys_on_both_sides(folder):
     targets = [2, 5, *range(20, 31), 40]
     found = list(read_intervals(folder.open()[1], [5, 9, 20, 30], targets, np.atleast_2d))
     pairs = [(one.frames, [key.mask.item() for key in one.keys]) for one in found]
-    assert pairs == [([2], [5]), ([*range(21, 29)], [20, 30]), ([29], [20, 30]), ([40], [30])]
-    assert [key.frame for key in found[1].nearest] == [20] * 5 + [30] * 3
-    pictures = [*found[2].pictures, *(key.picture for key in found[2].keys)]
+    assert pairs == [([2], [5]), ([*range(21, 30)], [20, 30]), ([40], [30])]
+    assert [key.frame for key in found[1].nearest] == [20] * 5 + [30] * 4
+    pictures = [found[1].pictures[-1], *(key.picture for key in found[1].keys)]
     assert [round((picture.mean() - 40) / 4) for picture in pictures] == [29, 20, 30]
 
 

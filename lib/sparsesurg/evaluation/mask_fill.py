@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from sparsesurg.evaluation.key_masks import KeyMasks
 from sparsesurg.evaluation.tasks import TIMELINES, Tasks
 from sparsesurg.files import save
-from sparsesurg.methods.rescaling import likeliest_mask
 from sparsesurg.metrics.masks import IGNORE, mask_scores
 from sparsesurg.metrics.scores import Scores
 from sparsesurg.pipeline.tracks import Tracks, track
@@ -105,16 +103,6 @@ class MaskFilling(KeyMasks):
     def mask(self, video: Video, frame: int) -> np.ndarray:
         """An annotated frame's class ids."""
         return read_mask(self.run.study, video, self.files[video][frame])
-
-    def from_probs(self, probs_of: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Fill:
-        """The method that takes the likeliest class of `probs_of(*tensors)`."""
-
-        @torch.no_grad()
-        def fill(interval: Interval) -> list[np.ndarray]:
-            probs, size = probs_of(*self.tensors(interval)), interval.keys[0].mask.shape
-            return [likeliest_mask(frame, self.class_ids, size) for frame in probs]
-
-        return fill
 
     def fill(self, video: Video, methods: Mapping[str, Fill]) -> list[HiddenMask]:
         """Score the methods on a test video's hidden masks, and write their predictions."""

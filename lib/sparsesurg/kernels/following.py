@@ -14,14 +14,20 @@ def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np
     The pictures are square, and may be smaller than the mask.
     """
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    size, side, edge = mask.shape[::-1], len(pictures[0]), cv2.BORDER_REPLICATE
-    grid, full_grid = _grid(side, side), _grid(*size)
+    grid, edge = _grid(len(pictures[0]), len(pictures[0])), cv2.BORDER_REPLICATE
     to_first = np.zeros_like(grid)
     for earlier, later in pairwise(cv2.cvtColor(p, cv2.COLOR_RGB2GRAY) for p in pictures):
         back = solver.calc(later, earlier, None)
         to_first = back + cv2.remap(to_first, grid + back, None, cv2.INTER_LINEAR, borderMode=edge)
-        sources = full_grid + cv2.resize(to_first * np.array(size, np.float32) / side, size)
-        yield cv2.remap(mask, sources, None, cv2.INTER_NEAREST, borderMode=edge)
+        yield pull(mask, to_first)
+
+
+def pull(mask: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """(H, W) class ids, fetched along an (h, w, 2) flow that may be coarser."""
+    size = mask.shape[::-1]
+    sources = cv2.resize(flow * np.divide(size, flow.shape[1::-1], dtype=np.float32), size)
+    sources += _grid(*size)
+    return cv2.remap(mask, sources, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(4)

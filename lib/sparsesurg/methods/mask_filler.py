@@ -4,31 +4,34 @@ A segmenter is fitted to the keys, and fused with the masks of the keys on both 
 optical flow. notebooks/surgmint.py gives the equation.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import grid_sample
 
-from sparsesurg.kernels.components import connected_components
+from sparsesurg.kernels.following import pull
 from sparsesurg.kernels.segmentation import dice_loss, soft_cross_entropy
-from sparsesurg.kernels.warp import photometric_confidence, warp
 from sparsesurg.methods.base import Method
 from sparsesurg.methods.crops import EdgeCropper, random_crops
+from sparsesurg.methods.fusion import align, fuse, neighbours, remove_specks
 from sparsesurg.methods.rescaling import likeliest_mask, one_hot_mask, stack_pictures
 from sparsesurg.methods.training import train
+from sparsesurg.metrics.masks import IGNORE, mask_values
 from sparsesurg.models.flow import Flow, dis_flow
 from sparsesurg.models.fpn import HighResFPN
+from sparsesurg.models.layers import resized
 from sparsesurg.speed.gpu import send
 from sparsesurg.study.border import resize
 from sparsesurg.study.intervals import Interval, KeyFrame
 
-CROPS_PER_STEP = 12
+CROPS_PER_STEP = 7
 LEARNING_RATE, FINE_TUNING_RATE = 4e-3, 1e-3
+FEWEST_STEPS, STEPS_PER_KEY = 100, 10  # a few keys are soon learned
 ABSENT_PRIOR = 0.03  # of a class that neither key shows
-SPECK_AREA, SPECK_SUPPORT = 0.001, 0.6  # a smaller piece of a tool needs this much of the warps
 
 
 class MaskFiller(Method):
@@ -51,7 +54,7 @@ class MaskFiller(Method):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.segmenter = HighResFPN(config.fpn_encoder, len(config.class_ids))
-        self.is_tool = np.isin(config.class_ids, config.tool_ids)
+        self.is_tool = np.isin(config.class_ids, [i for i in config.tool_ids if i])
         merge = np.c_[~self.is_tool, np.eye(len(self.is_tool))[:, self.is_tool]]  # (J, 1 + tools)
         self.register_buffer("merge_tissue", torch.tensor(merge).float(), persistent=False)
         self.eval()
@@ -80,49 +83,61 @@ class MaskFiller(Method):
         )
         return merged + by_class / 4
 
+    @torch.no_grad()
     def predict(self, interval: Interval, flow: Flow = dis_flow) -> list[np.ndarray]:
-        """Each target's class ids, at the size of the keys' masks. Threads may share a filler."""
-        fused, warped = self.fuse(interval, flow)
-        size = interval.keys[0].mask.shape
-        return [
-            likeliest_mask(self._without_specks(scores, support), self.config.class_ids, size)
-            for scores, support in zip(fused.cpu(), warped.cpu(), strict=True)
-        ]
+        """Each target's class ids, at the size of the keys' masks. Threads may share a filler.
+
+        Of three consecutive frames that look alike, only the middle one is fused.
+        """
+        keys, count = interval.keys, len(interval.frames)
+        pictures = self._pixels([*interval.pictures, *(key.picture for key in keys)])
+        carried = neighbours(interval.frames, pictures[:count], flow)
+        rows = [i for i in range(count) if i not in carried]
+        pictures = torch.cat([pictures[rows], pictures[count:]])
+        fused = self._fuse(pictures, keys, self._send(interval.distances[rows]), flow)
+        masks = dict(zip(rows, fused, strict=True))
+        masks |= {i: pull(masks[middle], its_flow) for i, (middle, its_flow) in carried.items()}
+        return [masks[i] for i in range(count)]
 
     @torch.no_grad()
     def segment(self, picture: np.ndarray) -> np.ndarray:
         """The class ids of an (H, W, 3) picture that has no key near it: the segmenter's alone."""
-        logits = self.segmenter(self._pixels([picture], self._working_size(picture)))
-        return likeliest_mask(logits[0].softmax(0), self.config.class_ids, picture.shape[:2])
+        logits = self.segmenter(self._pixels([picture]))[0]
+        return likeliest_mask(logits, self.config.class_ids, picture.shape[:2])
 
-    @torch.no_grad()
-    def fuse(self, interval: Interval, flow: Flow = dis_flow) -> tuple[Tensor, Tensor]:
-        """The targets' (N, J, h, w) class scores: fused, and from the warped keys alone."""
-        keys, size = interval.keys, self._working_size(interval.keys[0].picture)
-        pictures = self._pixels(interval.pictures, size)
-        key_pictures = self._pixels([key.picture for key in keys], size)
-        masks = [one_hot_mask(key.mask, self.config.class_ids, size) for key in keys]
-        key_labels = self._send(torch.stack(masks))
+    def _fuse(
+        self, pictures: Tensor, keys: Sequence[KeyFrame], distances: Tensor, flow: Flow
+    ) -> Iterator[np.ndarray]:
+        """The masks of all pictures but the last, which are the keys'.
 
-        log_prior = (ABSENT_PRIOR + key_labels.amax((2, 3), True).sum(0)).clamp(max=1).log()
-        probs = (self.segmenter(pictures) + log_prior).softmax(1)
-        key_probs = (self.segmenter(key_pictures) + log_prior).softmax(1)
+        Tools are fused against all tissue as one class. Its kinds are fused apart, at half size.
+        """
+        ids = np.array(self.config.class_ids)
+        shown = np.isin(ids, [value for key in keys for value in mask_values(key.mask)])
+        log_prior = self._send(np.log(np.where(shown, 1, ABSENT_PRIOR), dtype=np.float32))
+        logits = self.segmenter(pictures) + log_prior[:, None, None]
+        wins = (logits >= logits.amax(1, True)).any(0).flatten(1).any(1).cpu().numpy()
+        tools = np.flatnonzero((shown | wins) & self.is_tool)
+        tissues = np.flatnonzero((shown | wins | (ids == 0)) & ~self.is_tool)
 
-        grey, distances = greyness(pictures), self._send(interval.distances)
-        fused, warped = torch.zeros_like(probs), torch.zeros_like(probs)
-        total = torch.zeros_like(grey)
-        for side, key_picture in enumerate(key_pictures):
-            to_key = flow(grey, greyness(key_picture[None]).expand_as(grey))
-            picture, labels, probs_at_key = (
-                warp(maps[side].expand(len(grey), -1, -1, -1), to_key)
-                for maps in (key_pictures, key_labels, key_probs)
-            )
-            confidence = photometric_confidence(picture, pictures, max(1, size[0] // 48))
-            weight = (confidence + 0.01) / distances[:, side, None, None, None]
-            fused += weight * probs.lerp(labels + (probs - probs_at_key) / 2, confidence)
-            warped += weight * labels
-            total += weight
-        return fused / total, warped / total
+        merged = torch.cat([logits[:, tissues].logsumexp(1, True), logits[:, tools]], 1)
+        probs = resized(merged.contiguous(), pictures).softmax(1)
+        alignments = align(pictures, 1 - probs[:, :1], distances, flow)
+        labels = self._labels(keys, [ids[tissues], *ids[tools]], probs)
+        scores, warped = (maps.cpu().numpy() for maps in fuse(probs, labels, alignments))
+        kinds = logits[:, tissues].contiguous().softmax(1)
+        if len(tissues) > 1:
+            kinds = fuse(kinds, self._labels(keys, [*ids[tissues]], kinds), alignments)[0]
+
+        size = keys[0].mask.shape
+        for i in range(len(distances)):
+            remove_specks(scores[i], warped[i])
+            mask = likeliest_mask(torch.from_numpy(scores[i]), [IGNORE, *ids[tools]], size)
+            yield np.where(mask == IGNORE, likeliest_mask(kinds[i], ids[tissues], size), mask)
+
+    def _labels(self, keys: Sequence[KeyFrame], classes: Sequence, like: Tensor) -> Tensor:
+        masks = [one_hot_mask(key.mask, classes, like.shape[-2:]) for key in keys]
+        return self._send(torch.stack(masks))
 
     def _train(
         self, keys: Iterable[KeyFrame], steps: int, learning_rate: float, rng: np.random.Generator
@@ -132,42 +147,24 @@ class MaskFiller(Method):
             EdgeCropper(resize(key.picture, *self._working_size(key.picture)), key.mask, tool_ids)
             for key in keys
         ]
+        steps = min(steps, FEWEST_STEPS + STEPS_PER_KEY * len(croppers))
 
         def batch(_: float) -> list[Tensor]:
             return [*map(self._send, random_crops(croppers, CROPS_PER_STEP, class_ids, rng))]
 
-        def loss(pictures: Tensor, labels: Tensor) -> Tensor:
-            return self.loss(self.segmenter(pictures), labels)
+        def loss(pictures: Tensor, places: Tensor, labels: Tensor) -> Tensor:
+            logits = grid_sample(self.segmenter(pictures), places, "bilinear", "border", False)
+            return self.loss(logits, labels)
 
         return train(self.segmenter, batch, loss, steps, learning_rate, "our segmenter")
-
-    def _without_specks(self, scores: Tensor, warped: Tensor) -> Tensor:
-        """A speck of a tool is kept only where the warps agree with it."""
-        best = scores.max(0).indices.numpy()
-        present = np.bincount(best.ravel(), minlength=len(scores)) > 0
-        for tool in np.flatnonzero(self.is_tool & present):
-            for piece in connected_components(best == tool, min_area=0):
-                if piece.mean() < SPECK_AREA and warped[tool][piece].mean() < SPECK_SUPPORT:
-                    scores[tool][piece] = -1
-        return scores
 
     def _working_size(self, picture: np.ndarray) -> tuple[int, int]:
         height = min(self.config.fill_height, picture.shape[0])
         width = height * picture.shape[1] / picture.shape[0]
         return max(16, 8 * round(height / 8)), max(16, 8 * round(width / 8))
 
-    def _pixels(self, pictures: Sequence[np.ndarray], size: tuple[int, int]) -> Tensor:
-        return self._send(stack_pictures(pictures, size)).float()
+    def _pixels(self, pictures: Sequence[np.ndarray]) -> Tensor:
+        return self._send(stack_pictures(pictures, self._working_size(pictures[0]))).float()
 
     def _send(self, values: Tensor | np.ndarray) -> Tensor:
         return send(values, self.merge_tissue.device)
-
-
-def greyness(pictures: Tensor) -> Tensor:
-    """(N, 1, H, W): mostly the lack of red, with a little of the brightness.
-
-    Tools are grey and tissue is not, so a flow that is estimated on this follows their outlines.
-    """
-    red, green, blue = pictures.split(1, 1)
-    pallor = (100 * (green + blue + 16) / (red + 16)).clamp(max=255)
-    return 0.7 * pallor + 75 * ((red + green + blue) / 765).sqrt()

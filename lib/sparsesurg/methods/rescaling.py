@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,15 +16,28 @@ def stack_pictures(pictures: Iterable[np.ndarray], size: Sequence[int]) -> Tenso
     return torch.from_numpy(resized).movedim(-1, 1)
 
 
-def one_hot_mask(mask: np.ndarray, class_ids: Sequence[int], size: Sequence[int]) -> Tensor:
-    """(J, h, w): the share of each pixel that each class covers; all 0 where none is annotated."""
-    planes = [resize((mask == i).astype(np.float32), *size)[..., 0] for i in class_ids]
+def one_hot_mask(mask: np.ndarray, class_ids: Sequence, size: Sequence[int]) -> Tensor:
+    """(J, h, w): the share of each pixel that each class covers; all 0 where none is annotated.
+
+    Several ids together may stand for one class.
+    """
+    mask = mask.astype(np.uint8, copy=False)
+    tables = (np.isin(np.arange(256), ids).astype(np.float32) for ids in class_ids)
+    planes = [resize(cv2.LUT(mask, table), *size)[..., 0] for table in tables]
     return torch.from_numpy(np.stack(planes))
 
 
 def likeliest_mask(probs: Tensor, class_ids: Sequence[int], size: Sequence[int]) -> np.ndarray:
-    """(H, W) class ids, from (J, h, w) probabilities."""
-    probs = probs.cpu()
-    can_win = probs.amax((1, 2)) >= probs.amax(0).min()  # the others need no resizing
-    resized = resize(probs[can_win].movedim(0, -1).numpy(), *size)
-    return np.array(class_ids, np.uint8)[can_win.numpy()][resized.argmax(-1)]
+    """(H, W) class ids, from (J, h, w) probabilities or logits."""
+    planes = probs.cpu().contiguous().numpy()
+    can_win = planes.max((1, 2)) >= planes.max(0).min()  # the others need no resizing
+    first, *others = np.flatnonzero(can_win) if can_win.any() else [0]
+    mask = np.full(size, class_ids[first], np.uint8)
+    if not others:
+        return mask
+    best = resize(planes[first], *size)
+    for j in others:  # far quicker than an argmax over a short axis
+        plane = resize(planes[j], *size)
+        np.putmask(mask, plane > best, class_ids[j])
+        np.maximum(best, plane, out=best)
+    return mask

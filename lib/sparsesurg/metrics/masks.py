@@ -11,6 +11,12 @@ IGNORE = 255  # the mask id of a pixel that nobody annotated
 OVERLAPS = {"corloc": 0.5, "corloc@0.1": 0.1, "corloc@0.3": 0.3, "corloc@0.7": 0.7}
 
 
+def mask_values(ids: np.ndarray) -> set[int]:
+    """The ids that an (H, W) mask holds."""
+    changes = np.append(ids[:, 0], ids[:, 1:][ids[:, 1:] != ids[:, :-1]])  # far fewer than pixels
+    return set(np.unique(changes).astype(int).tolist())
+
+
 def mask_scores(truth: np.ndarray, guess: np.ndarray, tools: Mapping[int, str]) -> Scores:
     """One frame's scores for each of the `tools` (names by id), and their means.
 

@@ -57,10 +57,10 @@ class HighResFPN(nn.Module):
 
     @mixed
     def forward(self, pictures: Tensor) -> Tensor:
-        """(N, 3, H, W) pictures in 0–255 to (N, classes, H, W) logits."""
+        """(N, 3, H, W) pictures in 0–255 to (N, classes, H/2, W/2) logits."""
         first, *maps = self.encoder(self.normalise(pictures))
         merged = _top_down(self.lateral, maps)
-        return resized(self.head(resized(self.merge(merged), first) + self.edges(first)), pictures)
+        return self.head(resized(self.merge(merged), first) + self.edges(first))
 
 
 def _top_down(laterals: nn.ModuleList, maps: list[Tensor]) -> Tensor:

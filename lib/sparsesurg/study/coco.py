@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco
 
+from sparsesurg.metrics.masks import mask_values
 from sparsesurg.study.runlength import to_coco
 
 
 def outlines(ids: np.ndarray, names: Mapping[int, str]) -> dict[str, Any]:
     """The run lengths of each of the named ids that a mask holds."""
     columns = np.asfortranarray(ids)  # the order of COCO's runs
-    present = np.intersect1d(np.flatnonzero(np.bincount(ids.ravel())), list(names))
+    present = sorted(mask_values(ids) & names.keys())
     return {names[label]: to_coco(columns == label) for label in present}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from sparsesurg.errors import InputError, suggestion
-from sparsesurg.metrics.masks import IGNORE
+from sparsesurg.metrics.masks import IGNORE, mask_values
 from sparsesurg.study.filenames import copies, distinct
 from sparsesurg.study.folder import Study
 from sparsesurg.study.labels import class_names
@@ -123,7 +123,7 @@ def mask_path(study: Study, video: Video, frame: int) -> Path:
 
 def png(ids: np.ndarray) -> bytes:
     """Class ids as a grey PNG file."""
-    if ids.max() == IGNORE and _values(ids) == {0, IGNORE}:
+    if ids.max() == IGNORE and mask_values(ids) == {0, IGNORE}:
         (note := PngImagePlugin.PngInfo()).add_text("Description", OF_IDS)
         Image.fromarray(ids.astype(np.uint8)).save(file := io.BytesIO(), "PNG", pnginfo=note)
         return file.getvalue()
@@ -135,7 +135,7 @@ def read_mask(study: Study, video: Video, path: Path) -> np.ndarray:
     ids, binary = _read(study, path)
     if binary:
         ids = np.where(ids == WHITE, _white_id(study, path), 0)
-    elif unknown := _values(ids) - {IGNORE, *mask_classes(study)}:
+    elif unknown := mask_values(ids) - {IGNORE, *mask_classes(study)}:
         raise InputError(f"{path} holds id {min(unknown)}. Add it to mask_classes in study.yaml.")
     height, width = video.size
     stretch = width * ids.shape[0] / (height * ids.shape[1])
@@ -156,7 +156,7 @@ def white_class(study: Study) -> str:
             ids, binary = _read(study, path)
             if binary:
                 return mask_classes(study)[_white_id(study, path)]
-            if _values(ids) - {0, WHITE}:
+            if mask_values(ids) - {0, WHITE}:
                 break
     return ""
 
@@ -171,7 +171,7 @@ def _read(study: Study, path: Path) -> tuple[np.ndarray, bool]:
     levels, binary = _levels(study, path)
     if binary is not None:
         return levels, binary
-    if levels.max() != WHITE or _values(levels) != {0, WHITE}:
+    if levels.max() != WHITE or mask_values(levels) != {0, WHITE}:
         return levels, False
     if study.binary_masks:
         return levels, key(study.binary_masks) not in NO
@@ -198,11 +198,6 @@ def _levels(study: Study, path: Path) -> tuple[np.ndarray, bool | None]:
     return pixels[..., 0], None
 
 
-def _values(ids: np.ndarray) -> set[int]:
-    changes = np.append(ids[:, 0], ids[:, 1:][ids[:, 1:] != ids[:, :-1]])  # far fewer than pixels
-    return set(np.unique(changes).astype(int).tolist())
-
-
 @cache
 def _holds_no_ids(study: Study, folder: Path) -> bool:
     return not any(values - {0, WHITE} for values in _values_in(study, folder))
@@ -215,7 +210,7 @@ def _ignores_pixels(study: Study) -> bool:
 
 
 def _values_in(study: Study, folder: Path) -> Iterator[set[int]]:
-    return (_values(_levels(study, path)[0]) for path in numbered(folder, {".png"}).values())
+    return (mask_values(_levels(study, path)[0]) for path in numbered(folder, {".png"}).values())
 
 
 def _white_id(study: Study, path: Path) -> int:
