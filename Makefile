@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 STUDY ?= lib/sparsesurg/phantom/study
 SEEDS ?= 3
@@ -49,7 +49,7 @@ gpu: $(READY)  ## Check a GPU against the CPU, and time it beside plain PyTorch
 notebooks: $(READY)  ## Bring each .ipynb up to date with its .py
 	$(BIN)/jupytext --quiet --to ipynb --update notebooks/*.py
 
-$(READY): pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(READY): pyproject.toml .python-version
+	test -x $(BIN)/$(notdir $(PYTHON)) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@

@@ -91,7 +91,7 @@ def test_text_is_used_only_if_it_tells_what_the_pictures_do_not():
         for texts in ((), random, features(truths, 8, noise=0))
     )
     assert (silent.text_gain, useless.text_gain < 0.1, useful.uses_text) == (None, True, True)
-    assert all(map(torch.equal, alone, unchanged))
+    assert all(map(torch.equal, alone, unchanged, strict=True))
     assert accuracy(truths, better) > max(accuracy(truths, alone), 0.85)
 
 

@@ -113,7 +113,7 @@ def test_skipping_and_leaping_give_the_frames_of_a_plain_decoding(phantom, tmp_p
     every = list(video.read(video.frames))
     assert len(every) == 800
     for wanted in (video.sample(1), [3, 198, 199, 200, 201, 700], [203], [216], [799]):
-        assert all(map(np.array_equal, video.read(wanted), (every[n] for n in wanted)))
+        assert all(map(np.array_equal, video.read(wanted), (every[n] for n in wanted), strict=True))
 
 
 @pytest.mark.parametrize("times", [np.arange(50) / 25, [*np.arange(45) / 25, 3, 3.5, 4]])

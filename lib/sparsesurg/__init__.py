@@ -15,14 +15,14 @@ if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # some microseconds
 
 
-def load(out: str | Path, device: str = "auto", encoder: str = "") -> "Model":
+def load(out: str | Path, device: str = "auto", encoder: str = "") -> Model:
     """The model in a run's OUT. `encoder` says where a local encoder is, if it has moved."""
     from sparsesurg.inference.loading import load_model
 
     return load_model(Path(out).expanduser(), device, encoder)
 
 
-def open_study(folder: str | Path) -> "Study":
+def open_study(folder: str | Path) -> Study:
     """A study's videos and labels, once every file has been checked."""
     from sparsesurg.study.check import checked_study
 

@@ -34,7 +34,7 @@ class Patch:
     new: np.ndarray
 
     @classmethod
-    def between(cls, layer: Layer, before: np.ndarray, after: np.ndarray) -> "Patch":
+    def between(cls, layer: Layer, before: np.ndarray, after: np.ndarray) -> Patch:
         """The difference of two arrays."""
         touched = before != after
         return cls(layer, np.packbits(touched), before[touched], after[touched])

@@ -207,7 +207,7 @@ class MaskEditor(Editor):
             yield layer, np.where((carried > 0) | np.isin(earlier, decided), carried, earlier)
 
     @cached_property
-    def _carrier(self) -> "Carrier":
+    def _carrier(self) -> Carrier:
         from sparsesurg.annotation.carry import Carrier
 
         return Carrier(self.models)

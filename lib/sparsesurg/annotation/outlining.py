@@ -49,7 +49,7 @@ class PreparedFrames:
         with _cores(lambda _: 1):
             return self._loaded().segment(embedding, np.array(points), video.size)
 
-    def _loaded(self) -> "ClickSegmenter":
+    def _loaded(self) -> ClickSegmenter:
         if not self._models.sam:
             raise InputError("Outlining needs SAM 2, but `sam` is empty.")
         if self._segmenter is None:

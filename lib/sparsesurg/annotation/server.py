@@ -51,7 +51,7 @@ class Page(RequestHandler):
 class Socket(WebSocketHandler):
     """One view of an editor. Tornado refuses connections from other sites' pages."""
 
-    def initialize(self, editor: Editor, views: set["Socket"]) -> None:
+    def initialize(self, editor: Editor, views: set[Socket]) -> None:
         self.editor, self.views = editor, views
 
     def open(self, *_: str, **__: str) -> None:

@@ -82,7 +82,7 @@ class Widget(anywidget.AnyWidget):
         """Do something after all that is waiting there."""
         self._threads[lane].submit(work)
 
-    def replies(self, do: str, **details: Any) -> Generator[Reply, None, None]:
+    def replies(self, do: str, **details: Any) -> Generator[Reply]:
         """Carry out a request here and now."""
         try:
             result = self.perform(do, **details)

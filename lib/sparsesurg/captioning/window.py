@@ -71,7 +71,7 @@ def read_reply(reply: str, start: int, length: int) -> list[Caption]:
     for brace in re.finditer(r"\{", reply):
         try:
             segment = parse_segment(json.JSONDecoder().raw_decode(reply, brace.start())[0])
-        except (KeyError, ValueError, AttributeError):
+        except KeyError, ValueError, AttributeError:
             continue
         if segment.text and segment.start < min(segment.end, length):
             captions.add(

@@ -66,7 +66,7 @@ class Cluster:
     slurm: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def chosen(cls, options: Namespace, out: Path) -> "Cluster":
+    def chosen(cls, options: Namespace, out: Path) -> Cluster:
         """As the command line has it."""
         if (options.slurm and options.executor != "slurm") or (
             options.jobs and not options.executor

@@ -26,7 +26,7 @@ class Fitted:
         videos: Mapping[Video, ClickedVideo],
         predict: Callable[[nn.Module, Tensor], Tensor],
         fill: Callable[[nn.Module, ClickedVideo], Tensor] | None = None,
-    ) -> "Fitted":
+    ) -> Fitted:
         """From a temporal network and the notebook's functions."""
         filling = None if fill is None else lambda video: fill(network, videos[video])
         return cls(lambda video: predict(network, videos[video].features), filling)

@@ -35,7 +35,7 @@ class Instances:
     tools: Tensor  # (n,), from 0
     weight: float = 1
 
-    def moved_to(self, masks: Tensor, weight: float) -> "Instances":
+    def moved_to(self, masks: Tensor, weight: float) -> Instances:
         """The same instruments with other masks, less those that have left the picture."""
         stays = (masks.amax((1, 2)) > 0.5).tolist()
         return Instances(

@@ -70,7 +70,7 @@ class Outcome:
     per_video: pd.DataFrame
 
     @classmethod
-    def read(cls, out: Path) -> "Outcome":
+    def read(cls, out: Path) -> Outcome:
         """From its OUT."""
         overall = read_scores(out).query("`class` == ''")
         budgets = read_budgets([out]).rename(columns={"labels": "variant"})

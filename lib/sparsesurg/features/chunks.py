@@ -46,13 +46,13 @@ class Pass:
         """All of them, in order."""
         return sorted(self.encoded | self.moving)
 
-    def split(self) -> Iterator["Pass"]:
+    def split(self) -> Iterator[Pass]:
         """Shorter passes that start at different key frames, so none repeats another's decoding."""
         frames, cuts = self.frames, [0]
         groups = self.video.keyframes.searchsorted(frames, "right")
         for position in np.flatnonzero(np.diff(groups)) + 1:
             if position >= cuts[-1] + CHUNK:
-                cuts.append(position)
+                cuts.append(int(position))
         for start, stop in pairwise([*cuts, len(frames)]):
             part = set(frames[start:stop])
             yield Pass(self.video, self.encoded & part, self.moving & part)

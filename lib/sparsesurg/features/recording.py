@@ -16,14 +16,12 @@ class Recording:
     motion: Tensor  # (T, 4, 8, 8) speeds to the right, down, left and up; or (T, 0, 8, 8)
 
     @classmethod
-    def of_pictures(
-        cls, times: Tensor, frames: Tensor, parts: Tensor, grids: Tensor
-    ) -> "Recording":
+    def of_pictures(cls, times: Tensor, frames: Tensor, parts: Tensor, grids: Tensor) -> Recording:
         """From the encoder's outputs and each frame's `frame_grid`."""
         return cls(times, frames, parts, grids.movedim(-1, 1))
 
     @classmethod
-    def of_vectors(cls, vectors: Tensor, times: Tensor | None = None) -> "Recording":
+    def of_vectors(cls, vectors: Tensor, times: Tensor | None = None) -> Recording:
         """From (T, D) features alone, by default one a second. A frame is its own only part."""
         if times is None:
             times = torch.arange(len(vectors), device=vectors.device).float()
@@ -33,9 +31,9 @@ class Recording:
     def __len__(self) -> int:
         return len(self.times)
 
-    def __getitem__(self, rows: slice | Tensor) -> "Recording":
+    def __getitem__(self, rows: slice | Tensor) -> Recording:
         return Recording(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def cpu(self) -> "Recording":
+    def cpu(self) -> Recording:
         """The same on the host."""
         return Recording(*(getattr(self, field.name).cpu() for field in fields(self)))

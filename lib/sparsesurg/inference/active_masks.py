@@ -80,7 +80,7 @@ class ActiveMasksModel(Model):
         def masks() -> Iterator[tuple[int, np.ndarray]]:
             shown = zip(video.frames.tolist(), video.read(video.frames), strict=True)
             nearest = video.nearest(video.times, keys.frames)
-            groups = ([*islice(shown, count)] for count in np.bincount(nearest))
+            groups = ([*islice(shown, count)] for count in np.bincount(nearest).tolist())
             for group in thread_map(_carried, zip(keys.masks(), groups, strict=True)):
                 yield from group
 

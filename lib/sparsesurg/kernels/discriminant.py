@@ -41,7 +41,7 @@ class Discriminant:
     log_prior: Tensor  # (..., 1, K)
 
     @classmethod
-    def of(cls, summed: Tensor, width: int, shrinkage: float = SHRINKAGE) -> "Discriminant":
+    def of(cls, summed: Tensor, width: int, shrinkage: float = SHRINKAGE) -> Discriminant:
         """From a sum of the `moments` of points with `width` values."""
         mass = summed[..., width:, width:].sum(-1, keepdim=True).mT + 1e-6  # (..., 1, K)
         means, videos = summed[..., :width, width:] / (mass + PULL), mass.sum(-1, keepdim=True)

@@ -54,7 +54,7 @@ class Instrument:
         """(N,): an image's values at its pixels."""
         return image[self.points[:, 1], self.points[:, 0]]
 
-    def __add__(self, other: "Instrument") -> "Instrument":
+    def __add__(self, other: Instrument) -> Instrument:
         pairs = (self.points, other.points), (self.ids, other.ids), (self.depths, other.depths)
         points, ids, depths = map(np.concatenate, pairs)
         return Instrument(points, ids, depths, self.height)

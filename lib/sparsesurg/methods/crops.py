@@ -29,7 +29,7 @@ class EdgeCropper:
         OpenCV resamples only the square, where torchvision's `affine` would do the whole picture.
         """
         if len(self.edges) and rng.random() < EDGE_SHARE:
-            centre = rng.choice(self.edges)[::-1] + rng.normal(0, SIDE / 6, 2)
+            centre = np.flip(rng.choice(self.edges)) + rng.normal(0, SIDE / 6, 2)
         else:
             centre = rng.random(2) * self.mask.shape[::-1]
         affine = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 12), rng.lognormal(0, 0.12))

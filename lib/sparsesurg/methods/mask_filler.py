@@ -63,7 +63,7 @@ class MaskFiller(Method):
         """Train the segmenter, and give the loss of each step."""
         return self._train(keys, self.config.detail_steps, LEARNING_RATE, rng)
 
-    def fine_tuned(self, keys: Iterable[KeyFrame], rng: np.random.Generator) -> "MaskFiller":
+    def fine_tuned(self, keys: Iterable[KeyFrame], rng: np.random.Generator) -> MaskFiller:
         """A copy that has been trained further on one patient's keys."""
         copy = deepcopy(self)
         if self.config.patient_steps:
@@ -133,7 +133,7 @@ class MaskFiller(Method):
         for i in range(len(distances)):
             remove_specks(scores[i], warped[i])
             mask = likeliest_mask(torch.from_numpy(scores[i]), [IGNORE, *ids[tools]], size)
-            yield np.where(mask == IGNORE, likeliest_mask(kinds[i], ids[tissues], size), mask)
+            yield np.where(mask == IGNORE, likeliest_mask(kinds[i], [*ids[tissues]], size), mask)
 
     def _labels(self, keys: Sequence[KeyFrame], classes: Sequence, like: Tensor) -> Tensor:
         masks = [one_hot_mask(key.mask, classes, like.shape[-2:]) for key in keys]

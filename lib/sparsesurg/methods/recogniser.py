@@ -87,7 +87,7 @@ class PhaseRecogniser(Method):
         self.register_buffer("excess", torch.zeros(2, len(doubt.POWERS)))
         self.register_buffer("counts", torch.zeros(config.classes + TALLIES, config.classes))
 
-    def to(self, *args: Any, **kwargs: Any) -> "PhaseRecogniser":
+    def to(self, *args: Any, **kwargs: Any) -> PhaseRecogniser:
         """It is small and sequential, so it stays on the CPU. Results go where their input is."""
         return self
 

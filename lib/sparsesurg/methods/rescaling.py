@@ -31,7 +31,7 @@ def likeliest_mask(probs: Tensor, class_ids: Sequence[int], size: Sequence[int])
     """(H, W) class ids, from (J, h, w) probabilities or logits."""
     planes = probs.cpu().contiguous().numpy()
     can_win = planes.max((1, 2)) >= planes.max(0).min()  # the others need no resizing
-    first, *others = np.flatnonzero(can_win) if can_win.any() else [0]
+    first, *others = np.flatnonzero(can_win).tolist() if can_win.any() else [0]
     mask = np.full(size, class_ids[first], np.uint8)
     if not others:
         return mask

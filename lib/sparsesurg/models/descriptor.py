@@ -1,7 +1,6 @@
 """A short description of each frame, learned without labels, that travels between patients."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +8,6 @@ from torch.nn.functional import adaptive_avg_pool1d, interpolate, normalize, pad
 
 from sparsesurg.kernels.parts import refine_centres
 
-V = TypeVar("V")
 WORDS = 256
 CHUNK = 128  # frames at once, which bounds the memory
 SAMPLE = 30_000  # parts from which the visual words are learned
@@ -81,7 +79,7 @@ class Descriptor(nn.Module):
         self.register_buffer("words", torch.zeros(WORDS, features))
         self.register_buffer("axes", torch.zeros(features + 2 * WORDS, self.width))
 
-    def fit(
+    def fit[V](
         self, read: Callable[[V], tuple[Tensor, Tensor]], videos: Sequence[V], bins: int
     ) -> None:
         """Learn the words by k-means, then the principal axes of the videos cut into `bins`."""

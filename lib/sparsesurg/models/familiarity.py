@@ -32,7 +32,7 @@ class Familiarity(nn.Module):
         self.register_buffer("prototypes", torch.zeros(0, 0))
         self.register_buffer("usual", torch.zeros(0))
 
-    def fit(self, recordings: Sequence[Frames], patients: Sequence[str]) -> "Familiarity":
+    def fit(self, recordings: Sequence[Frames], patients: Sequence[str]) -> Familiarity:
         """Add these videos to what is familiar."""
         videos = [_spread(recording.frames, SAMPLE) for recording in recordings]
         if len(set(patients)) == 1:  # the halves of its videos stand in for other patients

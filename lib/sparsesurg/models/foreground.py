@@ -39,7 +39,7 @@ class Backbone(nn.Module):
             weight.requires_grad_()
         self.width = network.num_features
 
-    def train(self, mode: bool = True) -> "Backbone":
+    def train(self, mode: bool = True) -> Backbone:
         """Its own statistics and dropout stay as they were pretrained."""
         return super().train(False)
 

@@ -81,7 +81,7 @@ def _in_timms_names(tensors: dict[str, Tensor], network: nn.Module) -> dict[str,
     convert = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
     try:
         return convert(dict(tensors), network) if convert else tensors
-    except (RuntimeError, LookupError, ValueError):  # not this network's, as `_misfits` will say
+    except RuntimeError, LookupError, ValueError:  # not this network's, as `_misfits` will say
         return tensors
 
 

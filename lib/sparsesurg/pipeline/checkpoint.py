@@ -1,15 +1,12 @@
 """`run.model`: what a run takes from an earlier model, and what it saves of its own."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
 from sparsesurg.errors import InputError
 from sparsesurg.pipeline.saved import SavedModel
-
-N = TypeVar("N", bound=nn.Module)
-T = TypeVar("T")
 
 
 class Checkpoint:
@@ -20,7 +17,7 @@ class Checkpoint:
         self.facts: dict[str, Any] = dict(earlier.facts) if earlier else {}
         self.networks: dict[str, nn.Module] = {}
 
-    def agree(self, name: str, value: T) -> T:
+    def agree[T](self, name: str, value: T) -> T:
         """Settle a fact, such as a class list. An empty one gives way to the earlier model's."""
         if self._earlier is None or name not in self._earlier.facts:
             self.facts[name] = value
@@ -30,7 +27,7 @@ class Checkpoint:
             )
         return self.facts[name]
 
-    def restore(self, name: str, network: N) -> N:
+    def restore[N: nn.Module](self, name: str, network: N) -> N:
         """The network, with the earlier model's weights. One that is trained may be new."""
         if self._earlier and (name in self._earlier or not self._trains):
             self._earlier.fill(name, network)

@@ -26,7 +26,7 @@ class Entry:
     examples: dict[str, list[int]]  # frame numbers by video
     saved_as: str | None = field(default=None, compare=False)  # the name that a run wrote in OUT
 
-    def same_cluster(self, other: "Entry") -> bool:
+    def same_cluster(self, other: Entry) -> bool:
         """Whether both were shown by the same frames, at the same K."""
         return (self.task, self.out_of, self.examples) == (other.task, other.out_of, other.examples)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
@@ -18,8 +18,6 @@ from sparsesurg.migrations.checkpoints import upgrade
 from sparsesurg.pipeline.outputs import MODEL, finished_record
 
 FORMAT = 2
-N = TypeVar("N", bound=nn.Module)
-M = TypeVar("M", bound=Method)
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class SavedModel:
         """Whether a method was saved under this name from this class."""
         return self.methods.get(name, {}).get("class") == kind.__name__
 
-    def fill(self, name: str, network: N) -> N:
+    def fill[N: nn.Module](self, name: str, network: N) -> N:
         """The network, with its saved weights."""
         if name not in self:
             raise InputError(f"{self.source} has no '{name}'. Train it with `methods=both`.")
@@ -61,7 +59,7 @@ class SavedModel:
             ) from error
         return network
 
-    def method(self, name: str, *classes: type[M], **moved: str) -> M:
+    def method[M: Method](self, name: str, *classes: type[M], **moved: str) -> M:
         """One of our methods, as whichever of these classes it was saved from.
 
         `moved` gives the present names of encoders in its configuration.

@@ -14,7 +14,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from sparsesurg import defaults
 from sparsesurg.errors import InputError, suggestion
 
-T = TypeVar("T")
 Count = Annotated[int, Field(ge=1)]
 Several = Annotated[int, Field(ge=2)]
 Whole = Annotated[int, Field(ge=0)]
@@ -29,6 +28,7 @@ Selection = Literal["auto", "minority", "uniform", "cover"]
 Temporal = Literal["mstcn", "sahc"]
 
 FIXED = "fixed"
+T = TypeVar("T")  # a `type` statement would hide the mark from the field's metadata
 Fixed = Annotated[T, FIXED]  # shapes the model, so a checkpoint must be used with its own value
 ALWAYS_FIXED = {"image_size", "sample_rate"}
 GIVEN = "SPARSESURG_GIVEN"  # in which the runner lists the names that its user set
@@ -85,19 +85,19 @@ class Settings:
         self._last_read[name] = self._current(name)
         return self._last_read[name]
 
-    def choose(self, name: str, options: Mapping[str, T]) -> T:
+    def choose[T](self, name: str, options: Mapping[str, T]) -> T:
         """The one of some options, such as networks, that a setting names."""
         if (value := getattr(self, name)) not in options:
             raise InputError(f"{name}={value}: there is none. {suggestion(value, options)}")
         return options[value]
 
-    def into(self, config: type[T], **others: Any) -> T:
+    def into[T](self, config: type[T], **others: Any) -> T:
         """A dataclass, filled from `others` and from the settings that are named as its fields."""
         names = [field.name for field in fields(config)]  # type: ignore[arg-type]
         wanted = [name for name in names if name in self and name not in others]
         return config(**{name: getattr(self, name) for name in wanted}, **others)
 
-    def resolve(self, name: str, value: T) -> T:
+    def resolve[T](self, name: str, value: T) -> T:
         """Note what an automatic setting came to, for run.json and the checkpoint."""
         self._resolved[name] = getattr(self, name), value
         return value

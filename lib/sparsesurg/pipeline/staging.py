@@ -98,7 +98,7 @@ def _manifest(folder: Path) -> dict[str, str]:
     try:
         files = json.loads((folder / MANIFEST).read_text("utf-8"))["files"]
         return {name: checksum for name, checksum in files.items() if re.match(r"[^./]", name)}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except OSError, ValueError, KeyError, TypeError, AttributeError:
         return {}  # then nothing is known to be ours, so all is kept
 
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from sparsesurg.speed.threads import A, B, thread_map
+from sparsesurg.speed.threads import thread_map
 
 EAGER = "SPARSESURG_EAGER"
 
@@ -26,7 +26,7 @@ def send(values: Tensor | ArrayLike, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def prefetched(
+def prefetched[A, B](
     load: Callable[[A], B], items: Iterable[A], device: torch.device, threads: int = 1
 ) -> Iterator[B]:
     """`map`, which on a GPU runs ahead of the work on its results. One thread loads in order."""

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import cv2
 import torch
@@ -12,8 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from sparsesurg.speed.cores import cores
 
-A = TypeVar("A")
-B = TypeVar("B")
 MOST = 8  # workers; more would wait for Python's lock
 
 
@@ -30,7 +27,7 @@ def workers() -> int:
     return min(torch.get_num_threads(), MOST)
 
 
-def thread_map(work: Callable[[A], B], items: Iterable[A], count: int = 0) -> Iterator[B]:
+def thread_map[A, B](work: Callable[[A], B], items: Iterable[A], count: int = 0) -> Iterator[B]:
     """`map`, in `count` threads that share out torch's cores and run a little ahead.
 
     Small tensors keep two cores busy far better this way than by splitting each operation.

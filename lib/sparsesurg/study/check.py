@@ -90,15 +90,15 @@ def _counters(study: Study, video: Video, problems: list[str]) -> dict[str, Call
         return len(files)
 
     def labelled(task: str) -> int:
-        return (labels.timeline(study, video, task, video.frames) >= 0).sum()
+        return int((labels.timeline(study, video, task, video.frames) >= 0).sum())
 
     return {
         "frames": lambda: len(video.frames),
         "seconds": lambda: video.times[-1] - video.times[0] + INSTANT,
         "phases": partial(labelled, "phase"),
         "steps": partial(labelled, "step"),
-        "timestamps": lambda: (labels.clicks(study, video, video.frames) >= 0).sum(),
-        "tools": lambda: (labels.presence(study, video, video.frames) >= 0).any(1).sum(),
+        "timestamps": lambda: int((labels.clicks(study, video, video.frames) >= 0).sum()),
+        "tools": lambda: int((labels.presence(study, video, video.frames) >= 0).any(1).sum()),
         "masks": masks,
         "out_of_body": lambda: len(video.frames) - len(labels.in_body(study, video, video.frames)),
         "regions": lambda: len(read_regions(study, video)),

@@ -36,7 +36,7 @@ class Study:
         """Where a label folder is, however it is spelt, or where it would be."""
         return self.layout.folder(name)
 
-    def refreshed(self, folder: str) -> "Study":
+    def refreshed(self, folder: str) -> Study:
         """This study, having looked again at a label folder that a person is working on."""
         layout = Layout(self.root, [], self.layout.folders, self.layout.files)
         self.labels[folder], self.sheets[folder] = find_labels(layout, folder, self.videos)

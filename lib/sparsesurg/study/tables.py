@@ -13,7 +13,6 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from charset_normalizer import from_bytes
 
@@ -21,7 +20,6 @@ from sparsesurg.errors import MISREAD, InputError, refuse
 from sparsesurg.files import FORMULA
 from sparsesurg.limits import weigh
 
-T = TypeVar("T")
 TABLES = {".csv", ".tsv", ".txt", ".xlsx"}
 OTHER_TABLES = {".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".gsheet", ".parquet"}  # not read
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -122,7 +120,7 @@ class Table:
     tab: str = ""  # of a workbook
     _parsed: dict[tuple[str, Callable], list] = field(default_factory=dict, repr=False)
 
-    def column(self, name: str, parse: Callable[[str], T]) -> list[T]:
+    def column[T](self, name: str, parse: Callable[[str], T]) -> list[T]:
         """A column in which every cell must parse."""
         if parse not in (count, seconds):  # times are slow to parse, and are often asked for again
             return self._parse(name, parse)
@@ -137,12 +135,12 @@ class Table:
             self._parsed[name, str.casefold] = list(map(str.casefold, cells))
         return set(self._parsed[name, str.casefold]) - BLANK
 
-    def select(self, rows: Sequence[int]) -> "Table":
+    def select(self, rows: Sequence[int]) -> Table:
         """A table of some of the rows."""
         lines = [self.lines[i] for i in rows]
         return replace(self, rows=[self.rows[i] for i in rows], lines=lines, _parsed={})
 
-    def optional(self, name: str, parse: Callable[[str], T], blank: T) -> list[T]:
+    def optional[T](self, name: str, parse: Callable[[str], T], blank: T) -> list[T]:
         """A column whose cells may be blank, and which may itself be missing."""
         return self._parse(name, lambda cell: blank if cell.casefold() in BLANK else parse(cell))
 
@@ -151,7 +149,7 @@ class Table:
         tab = f", tab '{self.tab}'" if self.tab else ""
         return InputError(f"{self.path}{tab}, line {self.lines[row]}: {problem}")
 
-    def _parse(self, name: str, parse: Callable[[str], T]) -> list[T]:
+    def _parse[T](self, name: str, parse: Callable[[str], T]) -> list[T]:
         """Each different cell is parsed once, and each faulty one is told once."""
         cells, values, faults = [row.get(name, "") for row in self.rows], {}, list[str]()
         separators = {match[1] for match in filter(None, map(DECIMAL.fullmatch, set(cells)))}

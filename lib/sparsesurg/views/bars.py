@@ -23,7 +23,7 @@ class Bars:
     rows: pd.DataFrame  # position, label, method, value, low, high
 
     @classmethod
-    def stack(cls, title: str, groups: Sequence[tuple[str, pd.DataFrame]]) -> "Bars":
+    def stack(cls, title: str, groups: Sequence[tuple[str, pd.DataFrame]]) -> Bars:
         """Each group has a heading, and rows with every column but `position`."""
         headings, placed, position = {}, [], 0.0
         for words, rows in groups:

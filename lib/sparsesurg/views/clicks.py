@@ -58,7 +58,7 @@ def saliency(
     squares = np.stack([find_crop(video).cut(picture, size) for picture in pictures.values()])
     labels = clicks.new_tensor([phases[frame] for frame in pictures])
     maps = network.grad_cam(torch.from_numpy(squares).to(clicks.device), labels).cpu().numpy()
-    rows = {"click": list(squares), "Grad-CAM": list(map(glow, maps, squares))}
+    rows = {"click": list(squares), "Grad-CAM": list(map(glow, maps, squares, strict=True))}
     return gallery(f"Where it looks in {video.name}", rows, [names[c] for c in labels.tolist()])
 
 

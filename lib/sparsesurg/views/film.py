@@ -37,7 +37,8 @@ def write_film(
     scale = (height or video.size[0]) / video.size[0]
     height, width = (2 * max(1, round(side * scale / 2)) for side in video.size)  # as H.264 needs
     black = np.zeros((*video.size, 3), np.uint8)
-    font = ImageFont.load_default(max(9, round(height / 28)))
+    font_size = max(9, round(height / 28))
+    font = ImageFont.load_default(font_size)
     pictures = gate.pictures(study, video, video.frames)
     upcoming, picture = next(pictures, (-1, black))
     times = np.arange(len(video.frames)) / IMAGES_A_SECOND if video.images else video.times
@@ -61,7 +62,7 @@ def write_film(
                 corners = [scale * edge for edge in box]
                 pen.rectangle(corners, outline=colour(index), width=max(1, height // 180))
                 left = min(corners[0] + 4, width - font.getlength(words))
-                _write(pen, (left, min(corners[3], height - 1.25 * font.size)), words, font)
+                _write(pen, (left, min(corners[3], height - 1.25 * font_size)), words, font)
             _write(pen, (6, 4), "\n".join(lines), font)
             image.paste(key, mask=key)
             frame = av.VideoFrame.from_image(image)

@@ -45,7 +45,7 @@ def markdown(tables: Sequence[Captioned]) -> str:
         rows = [[literal(cell) for cell in row] for row in table.rows]
         widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
+        lines = [f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |" for row in rows]
         blocks += [literal(table.caption), "\n".join(lines)]
     return "\n\n".join(blocks) + "\n"
 

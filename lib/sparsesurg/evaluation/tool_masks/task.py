@@ -58,7 +58,7 @@ class Paper(NamedTuple):
         """Each frame's (C, S, S) probabilities after the CRF, which sees its picture at side S."""
         _, _, probs = self.predict(network, patches)
         resized = interpolate(pictures.movedim(-1, 1).float(), probs.shape[-1], mode="area")
-        return map(self.refine, probs, resized)
+        return map(self.refine, probs, resized, strict=True)
 
 
 class ToolMasks:

@@ -39,7 +39,7 @@ class Corpus:
     patients: Sequence[str]
     evidence_scale: float
 
-    def seen_as(self, points: Tensor) -> "Corpus":
+    def seen_as(self, points: Tensor) -> Corpus:
         """The same videos, with other features."""
         return replace(self, points=points)
 

@@ -1,7 +1,6 @@
 """Which clips to correct: those whose instruments best represent all the others."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,11 +10,9 @@ from torch.nn.functional import normalize
 from sparsesurg.methods.instruments.data import ClipData
 from sparsesurg.methods.instruments.naming import THRESHOLD
 
-C = TypeVar("C", bound=ClipData)
-
 
 @torch.no_grad()
-def representative_clips(
+def representative_clips[C: ClipData](
     probe: nn.Module, clips: Sequence[C], offered: Sequence[C], count: int
 ) -> list[C]:
     """The next of the offered clips. Any other of `clips` that has a mask is corrected already."""

@@ -43,13 +43,13 @@ class Reader:
     networks: Sequence[TemporalNetwork] = ()
 
     @classmethod
-    def of(cls, summed: Tensor, workflow: Workflow, live: bool = False) -> "Reader":
+    def of(cls, summed: Tensor, workflow: Workflow, live: bool = False) -> Reader:
         """From a sum of `weighted_moments`."""
         width = len(summed) - len(workflow.sharing)
         sharing = torch.block_diag(torch.eye(width), workflow.sharing)
         return cls(workflow, Discriminant.of(sharing.T @ summed @ sharing, width), live)
 
-    def helped_by(self, networks: Sequence[TemporalNetwork]) -> "Reader":
+    def helped_by(self, networks: Sequence[TemporalNetwork]) -> Reader:
         """The same, blended evenly with the mean of these."""
         return replace(self, networks=networks)
 

@@ -29,7 +29,7 @@ class Ticks:
     place: Tensor  # (T,) where each frame lies among the ticks, as a fraction
 
     @classmethod
-    def of(cls, times: Tensor, step: float) -> "Ticks":
+    def of(cls, times: Tensor, step: float) -> Ticks:
         """For (T,) rising seconds."""
         elapsed = times.double().numpy() - float(times[0])
         passed = tick_of(elapsed, step)
