@@ -31,8 +31,8 @@ sample: $(READY)  ## Fetch the Cholec sample, and run every notebook on it
 		$(BIN)/sparsesurg run $$name --study data/cholec --out runs/cholec/$$name || exit; \
 	done
 
-lab: $(READY)
-	$(BIN)/jupyter lab
+lab: $(READY)  # kernels inherit OpenMP's settings, which importing sparsesurg makes
+	$(BIN)/python -c 'import sparsesurg, jupyterlab.labapp as lab; lab.main()'
 
 experiments: $(READY)  ## The results and the ledger, on STUDY or STUDIES, or ONLY a part; resumable
 	$(BIN)/sparsesurg experiments experiments.yaml --params params.yaml --seeds $(SEEDS) \
