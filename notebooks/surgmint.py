@@ -287,13 +287,16 @@ def paper_branches(fpn: FPN, flow: Flow, min_trust: float) -> dict[str, Callable
 # patient on purpose, and should spend its effort on edges. Ours trains on small crops at full
 # resolution, most of them from a tool's outline: first from every key, then from one patient's.
 #
-# The flow is estimated on how **red** each pixel is, since tools are grey and tissue is not. Its
-# confidence is photometric, with $e$ the relative difference between the warped key and the target
-# nearby. The segmenter's error on a key, which we know, is carried along and taken off again. Each
-# of the keys on **both** sides, $d$ frames away, then adds
+# The flow is estimated on how **red** each pixel is, since tools are grey and tissue is not, and on
+# the segmenter's tools. Its confidence is photometric, with $e$ the relative difference between the
+# warped key and the target nearby. The segmenter's error on a key, which we know, is carried along
+# and taken off again. Each of the keys on **both** sides, $d$ frames away, then adds
 #
 # $$\frac{c + 0.01}{d} \left( c \, W + (1 - c) \, S + \frac{c}{2} (S - \text{warp} \, S_\text{key})
 #   \right), \qquad c = \exp(-16 e^2). \qquad (4)$$
+#
+# Of three consecutive frames that look alike, only the middle one is fused, and the flow carries
+# its mask to the others.
 #
 # On the toy, compare the two confidences at the square's edges. A wrong flow can agree with its own
 # return, but the warped key then still does not look like the target.
@@ -642,9 +645,9 @@ run.scores.overview("anticipation")
 # %% [markdown]
 # **Instruments and actions** are scored by mean average precision (mAP) at a box IoU of 0.5. The
 # baseline, `commonest`, gives the first method's boxes each class's frequency in training, so the
-# gap is what naming adds. The **oracle** gives the paper's heads the true
-# boxes instead, so only their labels can be wrong. Where instruments were outlined, and not just
-# boxed, the proposals' **masks** are scored too, at the proposer's resolution.
+# gap is what naming adds. The **oracle** gives the paper's heads the true boxes instead, so only
+# their labels can be wrong. Where instruments were outlined, and not just boxed, the proposals'
+# **masks** are scored too, at the proposer's resolution.
 
 # %%
 detections = {}
