@@ -35,6 +35,7 @@ from unittest.mock import patch
 from warnings import catch_warnings
 
 import av
+import cv2
 import numpy as np
 import ot
 import pandas as pd
@@ -62,7 +63,7 @@ from sparsesurg.metrics.scores import FEWEST_PATIENTS, RESAMPLES
 from sparsesurg.metrics.timelines import timeline_scores
 from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.models.sam import Tracker
-from sparsesurg.phantom.footage import RATE, footage
+from sparsesurg.phantom.footage import LOOP, RATE, footage, unblended
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.run import Run
 from sparsesurg.pipeline.scoreboard import Scoreboard
@@ -74,7 +75,7 @@ from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.border import find_crop, resize
 from sparsesurg.study.folder import lone_study, open_study
 from sparsesurg.study.intervals import Interval, read_intervals, read_keys
-from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, read_mask
+from sparsesurg.study.masks import mask_classes, mask_files, mask_tools, png, read_mask
 from sparsesurg.study.video import Video
 from sparsesurg.views.charts import ratios
 from sparsesurg.views.theme import show
@@ -94,7 +95,7 @@ run = Run("benchmarks", globals())
 run.device = pick_device("cpu")  # the `gpu` notebook times a card
 race, scratch = Race(run.device), Path(tempfile.mkdtemp(dir=run.out))
 ROWS = ["transport", "features", "crf", "fill", "metrics", "commands", "editors"]
-ROWS += ["make", "busy", "predict", "live", "masks", "growth"]
+ROWS += ["make", "busy", "predict", "live", "masks", "keys", "growth"]
 wanted = only.replace(",", " ").split() or ROWS
 for name in set(wanted) - set(ROWS):
     raise InputError(f"only={only}: there is no row '{name}'. {suggestion(name, ROWS)}")
@@ -623,6 +624,38 @@ def race_masks() -> None:
 
 
 row("masks", race_masks)
+
+# %% [markdown]
+# `surgmint` fills in 24 seconds of 720×576 at its default sizes. The filling includes decoding,
+# tracking and writing, and should reach 60 frames a second. Before the first mask come Python's
+# start and the training.
+
+
+# %%
+def race_keys() -> None:
+    folder, scenes, size = scratch / "keys", sized(6), (720, 576)
+    video = footage(folder / "videos/op.mp4", source, 576, LOOP * scenes, scenes, aspect=720 / 576)
+    shutil.copy(run.study.root / "study.yaml", folder)
+    files = mask_files(run.study, source)
+    for frame, shown in unblended(source, scenes).items():
+        if shown in files:
+            mask = read_mask(run.study, source, files[shown])
+            enlarged = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            save(folder / "masks/op" / f"{frame}.png", png(enlarged))
+    settings = "device=cpu", "methods=ours", "learn=mask_fill", "films=0"
+    out, start = scratch / "filled", time.time()
+    with cold_cache():
+        words = [f"--set={one}" for one in settings]
+        command("run", "surgmint", "--study", folder, "--out", out, *words)
+    written = [path.stat().st_mtime for path in out.glob("predictions/mask_fill/ours/op/*.png")]
+    seconds, count = json.loads((out / "run.json").read_text())["steps"]["fill"], len(video.frames)
+    race.note("the first filled mask", "ours", seconds=min(written) - start, limit=15)
+    task = "filling 720×576"
+    race.note(task, "ours", seconds=seconds, limit=count / 60, frames_a_second=count / seconds)
+    beside(task, "SAM 2", count)
+
+
+row("keys", race_keys)
 
 # %% [markdown]
 # ## Ten times the size

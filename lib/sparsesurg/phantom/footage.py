@@ -15,10 +15,16 @@ BLENDED = 5  # frames from one of the source's pictures to the next
 
 
 def footage(
-    path: Path, source: Video, height: int, seconds: float, scenes: int = 1, rate: int = RATE
+    path: Path,
+    source: Video,
+    height: int,
+    seconds: float,
+    scenes: int = 1,
+    rate: int = RATE,
+    aspect: float = 16 / 9,
 ) -> Video:
-    """16:9 H.264 from x264. Each scene loops over a few of the source's frames, with grain."""
-    width, rng = 2 * round(height * 8 / 9), np.random.default_rng(0)
+    """H.264 from x264. Each scene loops over a few of the source's frames, with grain."""
+    width, rng = 2 * round(height * aspect / 2), np.random.default_rng(0)
     grain = rng.integers(6, size=(height + 50, width, 3), dtype=np.uint8)
     length, total = LOOP * RATE, round(seconds * rate)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,3 +53,13 @@ def footage(
                 packet.pts, packet.dts, packet.duration = (pts or 0) + shift, (dts or 0) + shift, 1
                 container.mux(packet)
     return Video(path.stem, path, path.stem)
+
+
+def unblended(source: Video, scenes: int) -> dict[int, int]:
+    """In footage with one loop a scene: the frames that show just one of the source's, and which."""
+    length = LOOP * RATE
+    return {
+        scene * length + BLENDED * i: frame
+        for scene, part in enumerate(np.array_split(source.frames, scenes))
+        for i, frame in enumerate(part[: length // BLENDED].tolist())
+    }
