@@ -56,7 +56,7 @@ def footage(
 
 
 def unblended(source: Video, scenes: int) -> dict[int, int]:
-    """In footage with one loop a scene: the frames that show just one of the source's, and which."""
+    """With one loop a scene: the frames that show just one of the source's, and which."""
     length = LOOP * RATE
     return {
         scene * length + BLENDED * i: frame
