@@ -32,7 +32,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from queue import Queue
 from unittest.mock import patch
-from warnings import catch_warnings
 
 import av
 import cv2
@@ -204,10 +203,10 @@ def our_features(network: Encoder, path: Path) -> Tensor:
 
 
 def race_features() -> None:
-    with eager(), catch_warnings(action="ignore"):  # tracing warns of fixed shapes
+    with eager():
         example = torch.zeros(1, image_size, image_size, 3, dtype=torch.uint8)
         plain = Encoder(encoder, image_size).eval()
-        graph = openvino.convert_model(plain, example_input=example, input=[*example.shape])
+        graph = openvino.convert_model(torch.export.export(plain, (example,)))
     videos = [
         footage(scratch / f"{h}p.mp4", source, h, sized(s)) for h, s in ((480, 160), (1080, 80))
     ]

@@ -87,7 +87,7 @@ sample_rate: RateOrAuto = "auto"  # frames a second; auto is 1, or more for shor
 
 # Text
 captioner: str = "clip"  # or vlm, both local; gemini, openai; none. A study's own files always win
-caption_noise: Share = 0  # of the captions of captioner=oracle, swapped at random
+caption_noise: Share = 0  # of the oracle's captions, swapped at random
 caption_model: str = ""  # by default, the captioner's usual one
 caption_url: str = ""  # of a server; its key comes from the environment
 caption_frames: Count = 60  # sent to a server for each window
