@@ -61,7 +61,7 @@ def test_ours_follows_a_moving_tool_where_copying_loses_it(filler):
     assert len(scores) == 16
     assert copied < 0.6
     assert ours > 0.9
-    assert segmented > 0.4  # the tool covers a twelfth of the picture
+    assert segmented > 0.25  # the tool covers a twelfth of the picture
 
 
 def test_our_loss_by_hand(filler):

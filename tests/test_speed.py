@@ -59,8 +59,9 @@ def test_integers_give_the_plain_features_in_any_batch(tmp_path, monkeypatch, ha
     quick, pictures, expected = encoders(save_model(tmp_path, "vit_tiny_patch16_224", **options))
     assert type(quick.network.blocks).__name__ == "Int8Blocks"
     assert sys.modules["openvino_telemetry"] is None
+    least = 0.999 if torch.cpu._is_vnni_supported() else 0.99  # or sums of bytes may overflow
     for ours, plain in zip(quick(pictures), expected, strict=True):
-        assert torch.cosine_similarity(ours, plain, -1).min() > 0.999
+        assert torch.cosine_similarity(ours, plain, -1).min() > least
     alone = thread_map(torch.no_grad()(lambda one: quick(one)[0]), pictures.split(1), 3)
     torch.testing.assert_close(torch.cat(list(alone)), quick(pictures)[0], atol=0.05, rtol=0)
 

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pandas as pd
@@ -39,6 +40,8 @@ def sweep(folder, tmp_path, monkeypatch):
                 "phase", "ours", {"accuracy": 1, "mae_in": values.popitem()[1]}, "kind"
             )
             given["out"].mkdir(parents=True, exist_ok=True)
+            record = {"format": 1, "notebook": notebook, "status": "finished"}
+            (given["out"] / "run.json").write_text(json.dumps(record))
             board.table().to_csv(given["out"] / "scores.csv", index=False)
             board.per_video().to_csv(given["out"] / "per_video.csv", index=False)
 
