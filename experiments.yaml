@@ -46,13 +46,14 @@ timestamps:
   stray: {methods: ours, stray_clicks: 0.1}
 
 active_masks:
-  default: {budgets: true, predict_all: false}
+  default: {methods: ours, budgets: true, predict_all: false}
   matched: {frame_presence: true, our_size: 224, predict_all: false}
   cover: {methods: ours, selection: cover, predict_all: false}
   clips_14: &rounds {methods: paper, control: true, predict_all: false}
   clips_35: {<<: *rounds, clips_per_round: 5}
   clips_70: {<<: *rounds, clips_per_round: 10}
-  small_alpha: {<<: *rounds, clips_per_round: 10, alpha: 0.01}
+  papers_alpha: &alpha {methods: paper, predict_all: false, clips_per_round: 10, alpha: 0.1}
+  small_alpha: {<<: *alpha, alpha: 0.01}
 
 surgmint:
   fill: &fill {learn: mask_fill, key_spacing: 30, predict_all: false, films: 0}
@@ -154,8 +155,8 @@ tables:
     metrics: [tool_iou, corloc]
     rows:
       mean mask: active_masks/default/mask/mean_mask
-      paper, presence only: active_masks/default/mask/weak_only
-      paper: active_masks/default/mask/paper
+      paper, presence only: active_masks/clips_14/mask/weak_only
+      paper: active_masks/clips_14/mask/paper
       paper, matched: active_masks/matched/mask/paper
       ours, matched: active_masks/matched/mask/ours
       ours: active_masks/default/mask/ours
@@ -308,7 +309,7 @@ claims:
     With 70 clips, α = 0.01 beats 0.1:
       metric: corloc
       first: active_masks/small_alpha/mask/paper
-      second: active_masks/clips_70/mask/paper
+      second: active_masks/papers_alpha/mask/paper
       reported: 0.439 against 0.428
     Presence accuracy rises over the rounds:
       metric: presence_accuracy

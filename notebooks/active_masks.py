@@ -94,7 +94,7 @@ width: Fixed[Count] = 16
 narrow: Fixed[Whole] = 32  # project the features to this width first; 0 keeps them whole
 top_space: Fixed[Share] = 0.05  # of a frame's patches, pooled
 top_time: Fixed[Share] = 0.5  # of a clip's frames, pooled
-alpha: Weight = 0.1  # α, the weight of the masks
+alpha: Weight = 25  # α, the weight of the masks; the paper's is 0.1
 frame_presence: Fixed[bool] = False  # true gives it each frame's tools, which `ours` has
 first_epochs: Count = 3
 round_epochs: Count = 1
@@ -105,7 +105,7 @@ learning_rate: Positive = 4e-3
 control: bool = False  # also train a network that has the same masks from the start
 
 # From the paper's maps to masks
-background: Positive = 0.25  # θ
+background: Positive = 0.12  # θ
 crf_size: Count = 224  # pixels a side
 crf_iterations: Whole = 5
 crf_smooth_width: Positive = 0.006  # spatial widths are shares of the side
@@ -176,7 +176,8 @@ def pool(maps: Tensor, settings: Settings) -> Tensor:
 # Whatever nobody annotated is $-1$ in $y$ or $M$, and `masked_bce` leaves it out.
 #
 # > **Our choice.** The paper gives neither term's form. Both are means, so $\alpha$ is their ratio
-# > at any resolution.
+# > at any resolution. At the paper's 0.1, a short training hardly learns the corrections, since
+# > tools cover so few patches. `laptop` therefore has 25, which is 0.1 for each of 256 patches.
 
 
 # %%
@@ -491,9 +492,10 @@ run.budgets.overview()
 # ## Where we depart from the paper
 #
 # - It gives no width, pooling, loss form, optimiser, threshold, CRF setting or selection formula.
-#   Ours are in the parameters cell; the CRF's are those of IRN (Ahn et al., CVPR 2019).
+#   Ours are in the parameters cell; the CRF's are those of IRN (Ahn et al., CVPR 2019). α and θ
+#   were chosen on the masks of training patients.
 # - `laptop` narrows the features and the network, has 10 epochs for 81 but repeats the corrected
-#   clips and learns faster, and halves the CRF's steps.
+#   clips, weighs their masks more and learns faster, and halves the CRF's steps.
 # - Its intervals resample test clips; ours resample patients, and are wider.
 # - A person corrects the masks of `ours` if it runs, since they leave less to do.
 # - `ours` also gets each frame's tools, and more pixels. `frame_presence=true our_size=224` gives

@@ -24,6 +24,7 @@ timestamps:  # the paper's best: two clicks a segment, a fine-tuned Xception, th
 active_masks:
   width: 256
   narrow: 0
+  alpha: 0.1
   first_epochs: 11
   round_epochs: 10
   repeats: 1
