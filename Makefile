@@ -39,7 +39,8 @@ experiments: $(READY)  ## The results and the ledger, on STUDY or STUDIES, or ON
 		$(or $(STUDIES:%=--study %),--study "$(STUDY)") $(ONLY:%=--only '%') --out runs/experiments
 
 bench: $(READY)  ## Time each stage beside its peer, or ONLY some; BUSY names notebooks
-	-$(BIN)/pip install --quiet --editable '.[bench]'
+	@# The CRF's baseline needs a C++ compiler, and a newer Cython than it asks for.
+	-$(BIN)/pip install --quiet cython setuptools && $(BIN)/pip install --quiet --no-build-isolation pydensecrf2
 	$(BIN)/sparsesurg run benchmarks --study "$(STUDY)" --out runs/benchmarks \
 		$(if $(ONLY),--set only='$(ONLY)') $(if $(BUSY),--set busy='$(BUSY)')
 

@@ -262,7 +262,7 @@ def their_crf(clip: list[tuple[Tensor, Tensor]]) -> Tensor:
 
 def race_crf() -> None:
     if not find_spec("pydensecrf"):
-        print("The CRF has no baseline here. Install one with: pip install pydensecrf2")
+        print("The CRF has no baseline here. `make bench` installs pydensecrf2.")
         return
     drawn = [(v, n, path) for v in run.study.videos for n, path in mask_files(run.study, v).items()]
     task, clip, true = "the CRF", [], []
