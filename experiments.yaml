@@ -68,7 +68,7 @@ surgmint:
   action: {<<: *keys, learn: action}
   joint: {<<: *keys, learn: &five "phase, step, anticipation, instrument, action"}
   interpolated: {<<: *heads, key_spacing: 125, learn: *five}
-  regions: {learn: "instrument, action", key_spacing: 30, films: 0}
+  regions: {learn: "instrument, action", key_spacing: 30, predict_all: false, films: 0}
 
 tables:
   No labels:
