@@ -492,8 +492,8 @@ run.lap("name")
 # ## Where we depart from the paper
 #
 # - The paper describes unbalanced transport, while the authors' released runs are balanced. The
-#   default follows the runs, and so stays close to the equal split. With `balanced=false` and few
-#   videos, some clusters swallow the others.
+#   default follows the runs, which do better on average here, and so stays close to the equal
+#   split. With `balanced=false`, some clusters swallow the others.
 # - It captions clips with Gemini 2.0 Flash, since withdrawn. Our servers get timed frames, and the
 #   local models describe one frame for each segment.
 # - The solver's step is capped, because the published rule can explode on long videos.
