@@ -529,7 +529,7 @@ def train(notebook: str, name: str, *settings: str, params: str = "params.yaml")
 
 @cache
 def recogniser() -> Path:
-    """That of `make`, if it has run. Either way, the phantom's features are now cached."""
+    """That of `make`, if it has run."""
     made = runs / "timestamps"
     return made if made.exists() else train("timestamps", "ours", "methods=ours")
 
@@ -544,7 +544,7 @@ def running(*words: object) -> Iterator[subprocess.Popen]:
 
 
 def race_busy() -> None:
-    recogniser()
+    train("features", "cached")  # `make` keeps its own apart from the cache
     for notebook in busy.replace(",", " ").split():
         task = f"{notebook} beside a busy core"
         race.once(task, "a quiet machine", partial(train, notebook, "quiet"))
