@@ -60,6 +60,7 @@ class BoxedClips:
         """In every video, or without `predict_all` in the scored ones."""
         videos = self.tasks.videos if self.run.settings.predict_all else self.tasks.scored
         found: Found = {task: {} for task in self.tasks.regional}
+        detector = detector.frozen()
         for video in progress(videos, "detect"):
             detections = detect(detector, self.clips[video])
             for task in found:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
+from threading import Lock
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor
 
 from sparsesurg.inference.model import Model
 from sparsesurg.inference.result import Result
-from sparsesurg.kernels.following import follow_flow
+from sparsesurg.kernels.following import nudge
 from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.migrations.probed_masks import InstrumentSegmenter
 from sparsesurg.models.sam import Redrawer
@@ -37,10 +39,11 @@ def saved_segmenter(saved: SavedModel, encoder: str, device: torch.device) -> Se
 
 
 class MaskPredictor:
-    """From a segmenter to class ids at the source's size, redrawn by SAM 2 if one is named."""
+    """From a trained segmenter to class ids at the source's size, redrawn by SAM 2 if named."""
 
     def __init__(self, sam: str, device: torch.device) -> None:
         self.sam = Redrawer(sam, device) if sam else None
+        self._frozen, self._freezing = cache(lambda segmenter: segmenter.frozen()), Lock()
 
     def masks(
         self,
@@ -50,6 +53,8 @@ class MaskPredictor:
         pictures: Tensor | None = None,
     ) -> Iterator[np.ndarray]:
         """At some positions, or at all. Give the clip's `pictures` if they are decoded already."""
+        with self._freezing:
+            segmenter = self._frozen(segmenter)
         positions = range(len(clip.frames)) if positions is None else positions
         patches, pictures = clip.patches(), clip.pictures() if pictures is None else pictures
         tissue = segmenter.tissue(patches)
@@ -107,6 +112,6 @@ def _carried(work: tuple[Numbered, list[Numbered]]) -> list[Numbered]:
     (key, mask), pictures = work
     small = {frame: resize(picture, FLOW_SIDE, FLOW_SIDE) for frame, picture in pictures}
     return [
-        (frame, mask if frame == key else next(follow_flow(mask, [small[key], picture])))
+        (frame, mask if frame == key else nudge(mask, small[key], picture))
         for frame, picture in small.items()
     ]

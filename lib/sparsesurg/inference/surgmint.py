@@ -101,9 +101,8 @@ class SurgmintModel(Model):
 
     @cached_property
     def _detector(self) -> InstrumentDetector:
-        return self.saved.method("detector", InstrumentDetector, encoder=self.encoder).to(
-            self.device
-        )
+        detector = self.saved.method("detector", InstrumentDetector, encoder=self.encoder)
+        return detector.to(self.device).frozen()
 
     @property
     def _horizon(self) -> float:

@@ -22,6 +22,14 @@ def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np
         yield pull(mask, to_first)
 
 
+def nudge(mask: np.ndarray, its_picture: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """The mask of a picture a frame or two away, where refining the flow would gain nothing."""
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    solver.setVariationalRefinementIterations(0)
+    greys = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (picture, its_picture))
+    return pull(mask, solver.calc(*greys, None))
+
+
 def pull(mask: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """(H, W) class ids, fetched along an (h, w, 2) flow that may be coarser."""
     size = mask.shape[::-1]

@@ -1,7 +1,7 @@
 """What all our methods share: one frozen configuration, and being saved whole."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import nn
 
@@ -14,6 +14,10 @@ class Method(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
+
+    def frozen(self) -> Self:
+        """The quickest form for predicting, which may be a copy that can't be trained or saved."""
+        return self
 
     def load_state_dict(self, state: Mapping[str, Any], *options: Any, **named: Any) -> Any:  # type: ignore[override]
         """A buffer takes the stored size, since that may depend on the training data."""

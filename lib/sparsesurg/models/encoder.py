@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from sparsesurg.models.weights import timm_model
 from sparsesurg.speed.precision import has_int8, mixed
@@ -60,6 +59,5 @@ def frozen_encoder(name: str, size: int, device: torch.device) -> Encoder:
     if has_int8(device):
         from sparsesurg.speed.int8 import quantise
 
-        blots = torch.randn(1, 3, 12, 12, generator=torch.Generator().manual_seed(0))
-        quantise(encoder.network, interpolate(blots, encoder.size, mode="bicubic"))
+        quantise(encoder.network, encoder.size)
     return encoder

@@ -8,7 +8,7 @@ from torch.nn.functional import layer_norm, pixel_shuffle
 
 from sparsesurg.models.encoder import Encoder
 from sparsesurg.models.layers import block, resized
-from sparsesurg.speed.precision import mixed
+from sparsesurg.speed.precision import has_int8, mixed
 
 KEPT = 3 / 4  # of a transformer's blocks; the later ones locate instruments no better
 TUNED = 1 / 3  # of what is kept, at its end
@@ -43,14 +43,23 @@ class Backbone(nn.Module):
         """Its own statistics and dropout stay as they were pretrained."""
         return super().train(False)
 
+    def freeze(self) -> None:
+        """Take the quickest form that the device has, for whole pictures. It can't be trained."""
+        if self.taps and has_int8(next(self.parameters()).device):
+            from sparsesurg.speed.int8 import quantise
+
+            if quantise(self.encoder.network, self.size, self.taps):
+                self.taps = list(range(len(self.taps)))
+
     @mixed
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """(N, 3, S, S) pictures in 0–255 to each depth's (N, h, h, D) patches."""
         if not self.taps:
             return [self.encoder(pictures.movedim(1, -1))[1]]
         network: Any = self.encoder.network
-        for layer in network.blocks:  # on a CPU, plain matrix products are the quicker
-            layer.attn.fused_attn = pictures.device.type != "cpu"
+        for layer in network.blocks:
+            if hasattr(layer, "attn"):  # on a CPU, plain matrix products are the quicker
+                layer.attn.fused_attn = pictures.device.type != "cpu"
         depths = network.forward_intermediates(
             self.encoder.normalise(pictures), self.taps, output_fmt="NLC", intermediates_only=True
         )

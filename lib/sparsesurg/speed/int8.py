@@ -6,14 +6,17 @@ are rotated to match. That needs no calibration, so no picture's features depend
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import cosine_similarity, interpolate
 
+from sparsesurg.speed.cores import cores
 from sparsesurg.speed.precision import compute_dtype
 from sparsesurg.speed.threads import workers
 
@@ -32,21 +35,28 @@ CHANNELS = np.array([2])
 
 
 @torch.no_grad()
-def quantise(network: Any, sample: Tensor) -> None:
-    """Put a timm network's blocks in integers, if they are plain and keep a sample's features."""
-    if not all(map(_is_plain, getattr(network, "blocks", [None]))):
-        return
-    expected, plain = network.forward_features(sample), network.blocks
-    network.blocks = Int8Blocks(plain, expected.shape[1])
+def quantise(network: Any, size: int, taps: Sequence[int] = ()) -> bool:
+    """Put a timm network's blocks in integers, if they are plain and keep a sample's features.
+
+    They become one block, or one for each of the `taps`: the blocks whose outputs are read.
+    """
+    if not all(map(_is_plain, plain := getattr(network, "blocks", [None]))):
+        return False
+    blots = torch.randn(1, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    expected = network.forward_features(sample := interpolate(blots, size, mode="bicubic"))
+    ends = [tap + 1 for tap in taps] or [len(plain)]
+    groups = (plain[start:end] for start, end in pairwise([0, *ends]))
+    network.blocks = nn.Sequential(*(Int8Blocks(group, expected.shape[1]) for group in groups))
     if not cosine_similarity(network.forward_features(sample), expected, -1).mean() > FAITHFUL:
-        network.blocks = plain  # as on a processor without VNNI, where sums of bytes overflow
+        network.blocks = plain
+    return network.blocks is not plain
 
 
 def compiled(graph: Any, dtype: torch.dtype) -> Any:
-    """For as many callers at once as `thread_map` has, on torch's share of the cores."""
+    """For as many callers at once as `thread_map` has, on all the cores."""
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
-        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "INFERENCE_NUM_THREADS": cores(),
         "NUM_STREAMS": workers(),
         "ENABLE_CPU_PINNING": False,  # another program may be on that core
     }
@@ -54,7 +64,7 @@ def compiled(graph: Any, dtype: torch.dtype) -> Any:
 
 
 class Int8Blocks(nn.Module):
-    """Stands in for a timm transformer's `blocks`. Several threads may call it at once."""
+    """Stands in for some blocks of a timm transformer. Several threads may call it at once."""
 
     def __init__(self, blocks: Any, tokens: int) -> None:
         super().__init__()

@@ -26,9 +26,9 @@ def rounds() -> bool:
 
 
 def has_int8(device: torch.device) -> bool:
-    """Whether frozen transformers compute in 8-bit integers: on x86, from AVX2 onwards."""
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return device.type == "cpu" and x86 and rounds()
+    """Whether frozen transformers compute in 8-bit integers. Without VNNI, their sums overflow."""
+    vnni = any(map(torch.cpu.get_capabilities().get, ("avx_vnni", "avx512_vnni")))
+    return device.type == "cpu" and vnni and rounds()
 
 
 def compute_dtype(device: torch.device) -> torch.dtype:

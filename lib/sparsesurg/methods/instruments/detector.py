@@ -1,8 +1,9 @@
 """Each instrument's box, tool and actions, on top of the segmenter."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -60,7 +61,8 @@ class InstrumentDetector(Method):
         clips = by_clip(frames[i] for i in rng.permutation(len(frames))[: self.config.max_frames])
         labels = [boxed[clip, t] for clip, at in clips.items() for t in at]
         patches = torch.cat([clip.patches(at).half() for clip, at in clips.items()])
-        outlines = thread_map(lambda c: self._outlines(c.pictures(clips[c])).half(), clips)
+        frozen = self.frozen()
+        outlines = thread_map(lambda c: frozen._outlines(c.pictures(clips[c])).half(), clips)
         foreground, side = torch.cat(list(outlines)), patches.shape[-1]
         targets = send(torch.stack([_targets(one, side) for one in labels]), patches.device)
         self.habits[:] = _habits(*(torch.cat(part) for part in list(zip(*labels, strict=True))[1:]))
@@ -75,6 +77,11 @@ class InstrumentDetector(Method):
             return detection_loss(guess, targets.split(self.parts, 1))
 
         return train(self.head, batch, loss, self.config.box_steps, 4e-3, "boxes")
+
+    def frozen(self) -> Self:
+        copy = deepcopy(self)
+        copy.segmenter = self.segmenter.frozen()
+        return copy
 
     @torch.no_grad()
     def predict(self, patches: Tensor, pictures: Tensor) -> list[Boxes]:

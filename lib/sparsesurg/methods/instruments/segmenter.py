@@ -1,7 +1,9 @@
 """Tool masks from presence labels, and from any masks that there are."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -112,6 +114,11 @@ class ToolSegmenter(Method):
         losses += fine_tune(self.network, pictures, masks, weights, 3 * steps // 2, rng)
         return {"masks": losses, "tissue": self.tissue.fit(chosen, steps, rng)}
 
+    def frozen(self) -> Self:
+        copy = deepcopy(self)
+        copy.network.backbone.freeze()
+        return copy
+
     @torch.no_grad()
     def foreground(self, pictures: Tensor) -> Tensor:
         """(N, 3, S, S) pictures, as `resized` gives them, to (N, S/2, S/2) logits."""
@@ -120,7 +127,8 @@ class ToolSegmenter(Method):
 
     def resized(self, pictures: Tensor) -> Tensor:
         """`ClipData.pictures` as (N, 3, S, S) bytes, at the network's size."""
-        values, side = pictures.movedim(-1, 1).float(), self.network.backbone.size
+        values, side = pictures.movedim(-1, 1), self.network.backbone.size
+        values = values if values.is_cpu else values.float()  # only a CPU resizes bytes
         return interpolate(values, side, mode="bilinear", antialias=True).round().byte()
 
     def predict(
