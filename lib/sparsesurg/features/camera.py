@@ -28,19 +28,24 @@ class Camera:
         while len(self._latest) > 1 and self._latest[1][0] < time - LAGS[0]:
             self._latest.popleft()
 
-    def describe(self, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """The last picture as the encoder's square, and its `frame_grid`."""
-        times, pictures = zip(*self._latest, strict=True)
+    def square(self, side: int) -> np.ndarray:
+        """The last picture, as the encoder reads it. It may move the crop."""
+        _, picture = self._latest[-1]
         if self._described % self._spacing == 0:
-            step = max(1, min(pictures[-1].shape[:2]) // GLIMPSE_SIDE)
-            self._glimpses.append(np.ascontiguousarray(pictures[-1][::step, ::step]))
+            step = max(1, min(picture.shape[:2]) // GLIMPSE_SIDE)
+            self._glimpses.append(np.ascontiguousarray(picture[::step, ::step]))
             if len(self._glimpses) > GLIMPSES:
                 self._glimpses, self._spacing = self._glimpses[::2], 2 * self._spacing
-            self._crop = _enlarged(crop_of(self._glimpses), step, pictures[-1].shape[:2])
+            self._crop = _enlarged(crop_of(self._glimpses), step, picture.shape[:2])
         self._described += 1
+        return self._crop.cut(picture, side)
+
+    def motion(self) -> np.ndarray:
+        """The last picture's `frame_grid`, in the crop of the last `square`."""
+        times, pictures = zip(*self._latest, strict=True)
         window = recent(np.array(times), len(times) - 1)
         squares = [self._crop.cut(pictures[position], SIDE) for position in window]
-        return self._crop.cut(pictures[-1], side), frame_grid(squares, np.array(times)[window])
+        return frame_grid(squares, np.array(times)[window])
 
 
 def _enlarged(crop: Crop, factor: int, size: tuple[int, int]) -> Crop:

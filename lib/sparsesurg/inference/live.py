@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sparsesurg.errors import InputError
 from sparsesurg.features.camera import Camera
@@ -21,7 +23,7 @@ from sparsesurg.speed.gpu import send
 from sparsesurg.study.container import INSTANT
 from sparsesurg.study.video import Video
 
-View = tuple[np.ndarray, np.ndarray]  # of `Camera.describe`
+View = tuple[np.ndarray, np.ndarray]  # the camera's square, and its motion
 LONGEST_PAUSE = 3600  # seconds between two pictures
 
 
@@ -79,8 +81,11 @@ class Stream:
         return self._state
 
     def _read(self, elapsed: float) -> None:
-        view = self._camera.describe(self._network.size)
-        recording = _encoded(self._network, np.array([elapsed]), iter([view]))
+        square = self._camera.square(self._network.size)
+        with ThreadPoolExecutor(1) as beside:
+            motion = beside.submit(self._camera.motion)
+            seen = _encoded(self._network, [square])
+        recording = _recording(np.array([elapsed]), [seen], [motion.result()])
         probs, waits = (values[0].tolist() for values in self._filter.read(recording))
         by_name = (dict(zip(self.names, values, strict=True)) for values in (probs, waits))
         self._state = State(self.names[probs.index(max(probs))], max(probs), *by_name)
@@ -91,7 +96,11 @@ def live_recording(video: Video, frames: np.ndarray, features: Features) -> Reco
     if video.precomputed:
         return features.recording(video, frames)
     views = progress(_views(video, frames, features.size), "encode live", len(frames))
-    return _encoded(features.network, video.time_of(frames), iter(views))
+    chunks, grids = [], list[np.ndarray]()
+    for chunk in batched(views, CHUNK, strict=False):
+        chunks.append(_encoded(features.network, [square for square, _ in chunk]))
+        grids += [grid for _, grid in chunk]
+    return _recording(video.time_of(frames), chunks, grids)
 
 
 def _views(video: Video, frames: np.ndarray, side: int) -> Iterator[View]:
@@ -100,14 +109,17 @@ def _views(video: Video, frames: np.ndarray, side: int) -> Iterator[View]:
     for position, picture in zip(needed, video.read(video.frames[needed]), strict=True):
         camera.see(picture, video.times[position])
         if position in sampled:
-            yield camera.describe(side)
+            yield camera.square(side), camera.motion()
 
 
-def _encoded(network: Encoder, times: np.ndarray, views: Iterator[View]) -> Recording:
-    device, chunks = next(network.parameters()).device, []
-    while chunk := list(islice(views, CHUNK)):
-        squares, grids = map(np.stack, zip(*chunk, strict=True))
-        values = encode(network, squares, device)
-        chunks.append((values["frames"].float(), values["parts"], send(grids, device)))
-    seconds = send(times.astype(np.float32), device)
-    return Recording.of_pictures(seconds, *map(torch.cat, zip(*chunks, strict=True)))
+def _encoded(network: Encoder, squares: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    values = encode(network, np.stack(squares), next(network.parameters()).device)
+    return values["frames"].float(), values["parts"]
+
+
+def _recording(
+    times: np.ndarray, chunks: Sequence[tuple[Tensor, Tensor]], grids: Sequence[np.ndarray]
+) -> Recording:
+    frames, parts = map(torch.cat, zip(*chunks, strict=True))
+    seconds, motion = (send(x, frames.device) for x in (times.astype("f"), np.stack(grids)))
+    return Recording.of_pictures(seconds, frames, parts, motion)
