@@ -13,13 +13,14 @@ from sparsesurg.commands.cells import run_cells
 from sparsesurg.evaluation.race import Race, eager
 from sparsesurg.evaluation.race_results import tables
 from sparsesurg.features.camera import Camera
+from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.models.encoder import frozen_encoder
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.phantom.footage import footage
 from sparsesurg.pipeline.scoreboard import read_scores
 from sparsesurg.speed.cores import cores
 from sparsesurg.speed.precision import has_int8
-from sparsesurg.speed.threads import thread_map
+from sparsesurg.speed.threads import keep_to_cores, thread_map, workers
 from sparsesurg.study import container
 from sparsesurg.study.border import crop_of
 from sparsesurg.study.folder import open_study
@@ -49,7 +50,7 @@ def encoders(name):
         return quick, pictures, frozen_encoder(name, 64, torch.device("cpu"))(pictures)
 
 
-@pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this processor is not x86")
+@pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this processor has no VNNI")
 @pytest.mark.parametrize("has_it", [True, False])
 @torch.no_grad()
 def test_integers_give_the_plain_features_in_any_batch(tmp_path, monkeypatch, has_it):
@@ -57,13 +58,27 @@ def test_integers_give_the_plain_features_in_any_batch(tmp_path, monkeypatch, ha
         monkeypatch.setattr("sparsesurg.speed.precision.has_bfloat16", lambda _: False)
     options = {"embed_dim": 96, "depth": 2, "init_values": 0.7, "reg_tokens": 2, "num_classes": 0}
     quick, pictures, expected = encoders(save_model(tmp_path, "vit_tiny_patch16_224", **options))
-    assert type(quick.network.blocks).__name__ == "Int8Blocks"
+    assert type(quick.network.blocks[0]).__name__ == "Int8Blocks"
     assert sys.modules["openvino_telemetry"] is None
-    least = 0.999 if torch.cpu._is_vnni_supported() else 0.99  # or sums of bytes may overflow
     for ours, plain in zip(quick(pictures), expected, strict=True):
-        assert torch.cosine_similarity(ours, plain, -1).min() > least
+        assert torch.cosine_similarity(ours, plain, -1).min() > 0.999
     alone = thread_map(torch.no_grad()(lambda one: quick(one)[0]), pictures.split(1), 3)
     torch.testing.assert_close(torch.cat(list(alone)), quick(pictures)[0], atol=0.05, rtol=0)
+
+
+@pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="this processor has no VNNI")
+@torch.no_grad()
+def test_a_frozen_segmenter_sees_what_the_trained_one_does(tmp_path):
+    options = {"embed_dim": 96, "depth": 8, "init_values": 0.3, "num_classes": 0}
+    name = save_model(tmp_path, "vit_tiny_patch16_224", **options)
+    trained = ToolSegmenter(ToolSegmenter.Config(name, 96, 2, size=64))
+    frozen, pictures = trained.frozen(), 255 * torch.rand(2, 3, 64, 64)
+    assert "Int8" in str(frozen)
+    assert "Int8" not in str(trained)
+    depths = [one.network.backbone(pictures) for one in (frozen, trained)]
+    assert len(depths[0]) == 3
+    for ours, plain in zip(*depths, strict=True):
+        assert torch.cosine_similarity(ours, plain, -1).min() > 0.998
 
 
 def test_a_network_that_integers_would_change_stays_plain(encoder, fpn_encoder, monkeypatch):
@@ -91,6 +106,23 @@ def test_the_cores_are_those_of_the_tightest_limit(monkeypatch, quota, slurm, op
     assert cores.__wrapped__() == expected
 
 
+@pytest.mark.parametrize(
+    ("count", "openmp", "expected"), [(4, "", 3), (2, "", 1), (1, "", 1), (4, "4", 4)]
+)
+def test_an_operation_leaves_a_core_free_but_workers_take_all(monkeypatch, count, openmp, expected):
+    given = []
+    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    monkeypatch.setattr("sparsesurg.speed.threads.cores", lambda: count)
+    monkeypatch.setattr("sparsesurg.speed.threads.threadpool_limits", lambda n, _: given.append(n))
+    monkeypatch.setattr("cv2.setNumThreads", given.append)
+    monkeypatch.setattr("torch.set_num_threads", given.append)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 64)
+    keep_to_cores()
+    assert given == [expected] * 3
+    assert workers() == count
+    assert list(thread_map(lambda _: workers(), "ab")) == [1, 1]
+
+
 @pytest.mark.parametrize(("given", "expected"), [(None, "PASSIVE 1000"), ("ACTIVE", "ACTIVE None")])
 def test_threads_wait_without_spinning_unless_the_user_asks(monkeypatch, given, expected):
     names = ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT"]
@@ -106,7 +138,7 @@ def test_a_large_picture_is_cropped_live_as_in_a_file():
     picture, camera = np.zeros((1080, 1920, 3), np.uint8), Camera()
     picture[:, 420:1500] = np.linspace(40, 255, 1080)[:, None]
     camera.see(picture, 0)
-    assert np.array_equal(camera.describe(224)[0], crop_of([picture]).cut(picture, 224))
+    assert np.array_equal(camera.square(224), crop_of([picture]).cut(picture, 224))
 
 
 def test_skipping_and_leaping_give_the_frames_of_a_plain_decoding(phantom, tmp_path):

@@ -1,6 +1,6 @@
 """Masks from clicks, on frames that are prepared before they are clicked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ import numpy as np
 from sparsesurg.annotation.models import Models
 from sparsesurg.annotation.painting import Points
 from sparsesurg.errors import InputError
+from sparsesurg.speed.cores import cores
 from sparsesurg.study.video import Video
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class PreparedFrames:
         with self._preparing:
             if not self.ready(video, frame):
                 segmenter, picture = self._loaded(), next(video.read([frame]))
-                with _cores(lambda count: count - 1 if ahead else count):
+                with _threads(cores() - 1 if ahead else cores()):
                     self._embeddings[video, frame] = segmenter.embed(picture)
             if len(self._embeddings) > KEPT:
                 del self._embeddings[next(iter(self._embeddings))]
@@ -46,7 +47,7 @@ class PreparedFrames:
     def outline(self, video: Video, frame: int, points: Points) -> np.ndarray:
         """The region that some clicks, and perhaps a box, point to."""
         embedding = self.prepare(video, frame)
-        with _cores(lambda _: 1):
+        with _threads(1):
             return self._loaded().segment(embedding, np.array(points), video.size)
 
     def _loaded(self) -> ClickSegmenter:
@@ -61,12 +62,12 @@ class PreparedFrames:
 
 
 @contextmanager
-def _cores(share: Callable[[int], int]) -> Iterator[None]:
+def _threads(most: int) -> Iterator[None]:
     """Limit torch in this thread. Threads that compete for a core slow one another many times."""
     import torch
 
     count = torch.get_num_threads()
-    torch.set_num_threads(max(1, share(count)))
+    torch.set_num_threads(max(1, most))
     try:
         yield
     finally:

@@ -19,6 +19,7 @@ import torch
 from torch.utils.benchmark import Timer
 
 from sparsesurg.pipeline.scoreboard import COLUMNS
+from sparsesurg.speed.cores import cores
 from sparsesurg.speed.gpu import EAGER
 
 ENOUGH = 1.0  # seconds for which quick work is repeated
@@ -41,9 +42,8 @@ class Race:
         """Record the work's median time when warm, and its memory. Gives its result."""
         outputs: dict[str, Any] = {}
         names = {"outputs": outputs, "work": work}
-        timer = Timer(
-            "outputs['last'] = work()", globals=names, num_threads=torch.get_num_threads()
-        )
+        threads = torch.get_num_threads() if method == "ours" else cores()  # a peer spares none
+        timer = Timer("outputs['last'] = work()", globals=names, num_threads=threads)
         with self._memory() as peak:
             seconds = timer.blocked_autorange(min_run_time=ENOUGH).median
         self.note(task, method, seconds=seconds, peak_memory_mb=peak[0] / 2**20)

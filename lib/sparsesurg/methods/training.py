@@ -46,8 +46,8 @@ def train(
     Gradients are clipped at norm 1. The network is left in evaluation mode. A `pretrained` part
     of it comes with a learning rate of its own.
 
-    On a GPU, batches are drawn ahead in a thread, and those that are tensors of the `same_shapes`
-    each time replay a CUDA graph.
+    `batch` runs ahead in a thread, so it must not draw from torch's own generator. On a GPU,
+    batches that are tensors of the `same_shapes` each time replay a CUDA graph.
     """
     weights = [weight for weight in network.train().parameters() if weight.requires_grad]
     part, its_rate = pretrained or (nn.Module(), 0)

@@ -1,4 +1,4 @@
-"""Keeping a GPU busy. On other devices, and with SPARSESURG_EAGER set, this is plain PyTorch."""
+"""Keeping a GPU busy. With SPARSESURG_EAGER set, this is plain PyTorch."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -29,8 +29,13 @@ def send(values: Tensor | ArrayLike, device: torch.device) -> Tensor:
 def prefetched[A, B](
     load: Callable[[A], B], items: Iterable[A], device: torch.device, threads: int = 1
 ) -> Iterator[B]:
-    """`map`, which on a GPU runs ahead of the work on its results. One thread loads in order."""
-    return thread_map(load, items, threads) if tuned(device) else map(load, items)
+    """`map`, which runs ahead of the work on its results. One thread loads in order.
+
+    A CPU has only one, on the core that training leaves free.
+    """
+    if os.environ.get(EAGER):
+        return map(load, items)
+    return thread_map(load, items, threads if tuned(device) else 1)
 
 
 def replayed(step: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:

@@ -49,7 +49,7 @@ class TemporalNetwork(nn.Module):
         inputs, targets = torch.cat(list(points)), torch.cat(list(states))
         noise = NOISE * torch.randn(4096, inputs.shape[1])
 
-        def batch(_: float) -> list[Tensor]:
+        def batch() -> list[Tensor]:
             tempo = spacing(scale) * (TEMPO * torch.randn(BATCH, 1)).exp()
             rows = torch.randint(len(inputs), (BATCH, 1)) + (tempo * torch.arange(LENGTH)).long()
             clips = inputs[rows % len(inputs)] + noise[torch.randint(len(noise), rows.shape)]
@@ -57,9 +57,10 @@ class TemporalNetwork(nn.Module):
             mix = torch.rand(BATCH, 1, 1) / 2
             return [x.lerp(x.roll(1, 0), mix) for x in (clips, targets[rows % len(inputs)])]
 
-        def loss(clips: Tensor, soft: Tensor) -> Tensor:
+        def loss() -> Tensor:
+            clips, soft = batch()  # not drawn ahead, since it shares torch's generator with dropout
             return -(self(clips) * soft).sum(-1).mean()
 
         steps = min(STEPS, round(EPOCHS * len(inputs) / spacing(scale) / BATCH / LENGTH) + 1)
         with torch.enable_grad():
-            train(self, batch, loss, steps, 5e-3, "ours: temporal network")
+            train(self, lambda _: [], loss, steps, 5e-3, "ours: temporal network")
