@@ -13,7 +13,7 @@
 # wait?** Each stage is timed beside its quickest peer, and their outputs are compared. The peers
 # stand in the cells below. Training loops are plain PyTorch, so they have no row.
 #
-# Expect up to half an hour on two CPU cores, with nothing else running. `make bench` runs it, and
+# Expect most of an hour on two CPU cores, with nothing else running. `make bench` runs it, and
 # `only` chooses among its rows. One that fails is reported at the end, and the others still run.
 
 # %%
@@ -87,7 +87,7 @@ scale: Positive = 1  # of the inputs and the schedules
 encoder: str = defaults.ENCODER
 image_size: Count = defaults.IMAGE_SIZE
 sam: str = "facebook/sam2.1-hiera-tiny"
-busy: str = "timestamps"  # the notebooks to run beside a busy core, with commas between them
+busy: str = "tasot,timestamps,active_masks,surgmint"  # notebooks to run beside a busy core
 
 # %%
 run = Run("benchmarks", globals())
@@ -522,8 +522,11 @@ row("make", race_make)
 def train(notebook: str, name: str, *settings: str, params: str = "params.yaml") -> Path:
     out, words = scratch / name / notebook, [f"--set={one}" for one in ("device=cpu", *settings)]
     words += ["--params", params] if params else []
+    phantom = scratch / "phantom"  # the name by which params.yaml knows it
+    if not phantom.exists():
+        shutil.copytree(defaults.STUDY, phantom)
     with in_workspace() as call_there:
-        call_there(PROGRAM, "run", notebook, "--study", defaults.STUDY, "--out", out, *words)
+        call_there(PROGRAM, "run", notebook, "--study", phantom, "--out", out, *words)
     return out
 
 
