@@ -14,6 +14,7 @@ from sparsesurg.evaluation.race import Race, eager
 from sparsesurg.evaluation.race_results import tables
 from sparsesurg.features.camera import Camera
 from sparsesurg.methods.instruments.segmenter import ToolSegmenter
+from sparsesurg.models.clip_cnn import ClipCNN
 from sparsesurg.models.encoder import frozen_encoder
 from sparsesurg.models.mstcn import MSTCN
 from sparsesurg.phantom.footage import footage
@@ -41,6 +42,22 @@ def test_mixed_precision_follows_the_hardware_and_gives_float32(monkeypatch, has
     assert found.dtype == torch.float32
     assert torch.equal(found, expected) is not has_it
     assert found.dist(expected) < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_the_shortest_clips_get_the_gradient_of_float32(length):
+    torch.manual_seed(0)
+    network, clips = ClipCNN(32, 2, 16, 0), torch.randn(4, length, 32, 8, 8).unbind()
+
+    def gradient():
+        stray = [torch.full((2**n,), 1e30) for n in range(8, 20)]
+        del stray
+        loss = torch.cat(network(clips)).square().mean()
+        return torch.autograd.grad(loss, network.blocks[0].conv.weight)[0]
+
+    with eager():
+        expected = gradient()
+    assert max(gradient().dist(expected).nan_to_num(9) for _ in range(5)) < 0.3 * expected.norm()
 
 
 def encoders(name):

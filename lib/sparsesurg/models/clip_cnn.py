@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from sparsesurg.speed.precision import mixed
@@ -20,6 +21,8 @@ class Block(nn.Module):
     def forward(self, frames: Tensor, lengths: list[int]) -> Tensor:
         """(F, C, h, w): the frames of clips of these lengths, one clip after another."""
         clips = pad_sequence(list(frames.movedim(1, -1).split(lengths)), batch_first=True)
+        if clips.shape[1] == 2:  # for which a CPU's bfloat16 gradient reads stray memory
+            clips = pad(clips, (0, 0) * 3 + (0, 1))
         clips = self.conv(clips.movedim(-1, 1)).movedim(1, -1)  # (clips, T, h, w, C)
         frames = torch.cat([clip[:length] for clip, length in zip(clips, lengths, strict=True)])
         return self.norm(frames.movedim(-1, 1)).relu()
