@@ -73,7 +73,11 @@ def test_the_profile_trains_and_scores_every_task(name, study, tmp_path):
     record, scores = read_run(tmp_path / "out"), read_scores(tmp_path / "out")
     assert record["status"] == "finished"
     for task, methods in SCORED[name].items():
-        assert set(methods.split()) <= set(scores.method[scores.task == task])
+        found = set(scores.method[scores.task == task])
+        if name == "surgmint" and task.endswith("_live"):  # its centred clips see ahead
+            assert found == set(methods.split()) - {"paper"}
+        else:
+            assert set(methods.split()) <= found
     if name == "timestamps":
         assert (record["settings"]["temporal"], record["settings"]["fine_tuned"]) == ("sahc", True)
     if name == "tasot":
