@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsesurg.study.video import Video
 
-BATCH = 15  # the most target frames in an `Interval`
+BATCH = 30  # the most target frames in an `Interval`
 
 
 @dataclass(frozen=True)
