@@ -48,15 +48,18 @@ by_study:
   phantom:  # smaller sizes suit its simple scenes, and keep `make` short
     all:
       sample_rate: 1
+    tasot:
+      epochs: 60
     timestamps:
-      cnn_epochs: 2
+      cnn_epochs: 1
+      epochs: 20
     active_masks:
       clip_frames: 8  # its tools change within seconds
       batch_clips: 2
       top_space: 0.02  # its tools are small
       crf_size: 64
       our_size: 168
-      our_steps: 150
+      our_steps: 100
     surgmint:
       mask_size: 64
       fpn_steps: 100

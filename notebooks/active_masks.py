@@ -17,7 +17,7 @@
 #                                 └──── a few clips are corrected ←──┘
 #
 # After *Active Learning for Efficient Annotation of Surgical Videos with Weak Supervision*
-# (IPCAI 2026). With features cached, expect a minute or two on two CPU cores for the phantom.
+# (IPCAI 2026). With features cached, expect about two minutes on two CPU cores for the phantom.
 
 # %%
 import functools
