@@ -13,7 +13,7 @@
 # wait?** Each stage is timed beside its quickest peer, and their outputs are compared. The peers
 # stand in the cells below. Training loops are plain PyTorch, so they have no row.
 #
-# Expect most of an hour on two CPU cores, with nothing else running. `make bench` runs it, and
+# Expect about an hour on two CPU cores, with nothing else running. `make bench` runs it, and
 # `only` chooses among its rows. One that fails is reported at the end, and the others still run.
 
 # %%
