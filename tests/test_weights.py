@@ -65,6 +65,13 @@ def test_the_named_file_is_loaded_from_under_its_wrappers(local, encoder, wrappe
     assert holds(Encoder(str(local / "epoch50.pth"), 224).network, right)
 
 
+def test_clip_reads_sentences_without_their_padding_as_it_does_with_it(text_encoder):
+    clip, sentences = Clip(str(text_encoder), torch.device("cpu")), ["", "a hook", "a b " * 60]
+    for some in (sentences[:2], sentences):
+        padded = clip.model.encode_text(clip.tokenise(some), normalize=True)
+        assert torch.allclose(clip(some), padded, atol=1e-5)
+
+
 def test_a_neighbour_is_never_loaded_instead(local, encoder, fpn_encoder, text_encoder, tmp_path):
     save_file(right := retrained(encoder), local / "epoch50.safetensors")
     assert holds(Encoder(str(local / "epoch50.safetensors"), 224).network, right)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from sparsesurg.models.weights import fetching, local_folder, transformers_model, weights_file
+from sparsesurg.speed.layers import NoRandomWeights
 
 CLIP = "timm/vit_base_patch32_clip_224.openai"
 BATCH = 64
@@ -22,7 +23,7 @@ class Clip:
 
         folder = local_folder(name)
         source = f"local-dir:{folder}" if folder else f"hf-hub:{name}"
-        with fetching(name, setting):
+        with fetching(name, setting), NoRandomWeights():
             model, self.prepare = open_clip.create_model_from_pretrained(source)
             self.tokenise = open_clip.get_tokenizer(source)
             if folder:  # open_clip chose a file of its own there
@@ -33,13 +34,25 @@ class Clip:
     def __call__(self, sentences: Sequence[str]) -> Tensor:
         """(J, D) unit vectors; a sentence is cut at 77 tokens."""
         batches = self.tokenise(list(sentences)).to(self.device).split(BATCH)
-        return torch.cat([self.model.encode_text(batch, normalize=True) for batch in batches])
+        return torch.cat([self._embed_tokens(batch) for batch in batches])
 
     @torch.no_grad()
     def embed_pictures(self, pictures: Sequence[np.ndarray]) -> Tensor:
         """(N, D) unit vectors for pictures, in the same space."""
         batch = torch.stack([self.prepare(Image.fromarray(picture)) for picture in pictures])
         return self.model.encode_image(batch.to(self.device), normalize=True)
+
+    def _embed_tokens(self, tokens: Tensor) -> Tensor:
+        """CLIP's own transformer is causal and is read at the end token, so padding is left off."""
+        model = self.model
+        if getattr(model, "attn_mask", None) is None or model.text_pool_type != "argmax":
+            return model.encode_text(tokens, normalize=True)
+        length = int(tokens.argmax(1).max()) + 1
+        shortened = {
+            "positional_embedding": model.positional_embedding[:length],
+            "attn_mask": model.attn_mask[:length, :length],
+        }
+        return torch.func.functional_call(model, shortened, (None, tokens[:, :length]))[1]
 
 
 class MeanTokens:

@@ -1,8 +1,23 @@
-"""A quicker form of MViT's pooling convolution, with the same weights and the same results."""
+"""Quicker ways to build and run some layers, with the same weights and the same results."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad
+from torch.overrides import TorchFunctionMode
+
+
+class NoRandomWeights(TorchFunctionMode):
+    """Within it, new layers skip their random start. Every weight must then be loaded."""
+
+    def __torch_function__(
+        self, function: Callable, types: Any, args: tuple = (), kwargs: Any = None
+    ) -> Any:
+        if function.__name__ in ("uniform_", "normal_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return function(*args, **kwargs or {})
 
 
 class DepthwiseConv3d(nn.Module):
