@@ -60,6 +60,17 @@ def test_the_shortest_clips_get_the_gradient_of_float32(length):
     assert max(gradient().dist(expected).nan_to_num(9) for _ in range(5)) < 0.3 * expected.norm()
 
 
+@torch.no_grad()
+def test_a_live_encoder_on_all_cores_gives_the_same_features(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsesurg.models.encoder.has_int8", lambda _: True)
+    monkeypatch.setattr("sparsesurg.speed.int8.FAITHFUL", -1)
+    name = save_model(tmp_path, "vit_tiny_patch16_224", embed_dim=96, depth=2, num_classes=0)
+    shared, live = (frozen_encoder(name, 64, torch.device("cpu"), callers) for callers in (0, 1))
+    picture = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
+    assert "Int8" in str(live)
+    torch.testing.assert_close(live(picture), shared(picture), atol=0.05, rtol=0)
+
+
 def encoders(name):
     pictures = torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
     quick = frozen_encoder(name, 64, torch.device("cpu"))

@@ -14,6 +14,7 @@ from sparsesurg.inference.skimming import SkimmedFeatures, can_skim
 from sparsesurg.models.encoder import Encoder, frozen_encoder
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.saved import SavedModel
+from sparsesurg.speed.precision import has_int8
 from sparsesurg.study.folder import lone_study
 from sparsesurg.study.sampling import SLOW
 from sparsesurg.study.video import Video
@@ -28,8 +29,12 @@ class Model:
     @cached_property
     def network(self) -> Encoder:
         """The frozen encoder, loaded when it is first needed."""
-        self._expect(model_key(self.encoder), self.encoder)
-        return frozen_encoder(self.encoder, self.saved.settings["image_size"], self.device)
+        return self._load_encoder()
+
+    @cached_property
+    def live_network(self) -> Encoder:
+        """The same for one picture at a time, which in 8-bit integers gets all the cores."""
+        return self._load_encoder(callers=1) if has_int8(self.device) else self.network
 
     def predict(
         self,
@@ -54,7 +59,7 @@ class Model:
         kind = SkimmedFeatures if self.skims(source) and not closely else Features
         features = kind(study, self.encoder, size, self.device, kinds=("frames", "parts"))
         self._expect(features.identity, video)
-        features.load = lambda: self.network
+        features.load = lambda: self.live_network if live else self.network
         with torch.no_grad():
             if every_frame:
                 return self.predict_every_frame(source, features)
@@ -86,6 +91,10 @@ class Model:
     def stream(self) -> Any:
         """A live reader, which sees no later frame."""
         raise self._not_live()
+
+    def _load_encoder(self, callers: int = 0) -> Encoder:
+        self._expect(model_key(self.encoder), self.encoder)
+        return frozen_encoder(self.encoder, self.saved.settings["image_size"], self.device, callers)
 
     def _not_live(self) -> InputError:
         return InputError(f"This {self.saved.notebook} model can't run live. Train timestamps.")

@@ -85,7 +85,7 @@ class SurgmintModel(Model):
         """Of the phases or, if the model has none, of the steps."""
         task, recogniser = next(iter(self._live_recognisers().items()))
         names, rate = self.saved.facts[f"{task}s"], self.saved.settings["sample_rate"]
-        return Stream(recogniser, names, self.network, rate, self._horizon)
+        return Stream(recogniser, names, self.live_network, rate, self._horizon)
 
     @cached_property
     def _recognisers(self) -> dict[str, Recogniser]:

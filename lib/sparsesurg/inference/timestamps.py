@@ -44,7 +44,7 @@ class TimestampsModel(Model):
     def stream(self) -> Stream:
         method, facts = self._live_method(), self.saved.facts
         rate = self.saved.settings["sample_rate"]
-        return Stream(method, facts["phases"], self.network, rate, facts["horizon"])
+        return Stream(method, facts["phases"], self.live_network, rate, facts["horizon"])
 
     def _live_method(self) -> PhaseRecogniser:
         if not isinstance(self.method, PhaseRecogniser):

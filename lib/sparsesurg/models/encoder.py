@@ -52,12 +52,12 @@ class Encoder(nn.Module):
         return frame, tokens[:, prefix:].unflatten(1, (side, side))
 
 
-def frozen_encoder(name: str, size: int, device: torch.device) -> Encoder:
-    """One that is never trained, in the quickest form that the device has."""
+def frozen_encoder(name: str, size: int, device: torch.device, callers: int = 0) -> Encoder:
+    """One that is never trained, in the quickest form that the device has for so many `callers`."""
     with torch.random.fork_rng([]):  # or a run would depend on whether this was needed
         encoder = Encoder(name, size).to(device).eval()
     if has_int8(device):
         from sparsesurg.speed.int8 import quantise
 
-        quantise(encoder.network, encoder.size)
+        quantise(encoder.network, encoder.size, callers=callers)
     return encoder

@@ -35,7 +35,7 @@ CHANNELS = np.array([2])
 
 
 @torch.no_grad()
-def quantise(network: Any, size: int, taps: Sequence[int] = ()) -> bool:
+def quantise(network: Any, size: int, taps: Sequence[int] = (), callers: int = 0) -> bool:
     """Put a timm network's blocks in integers, if they are plain and keep a sample's features.
 
     They become one block, or one for each of the `taps`: the blocks whose outputs are read.
@@ -46,18 +46,19 @@ def quantise(network: Any, size: int, taps: Sequence[int] = ()) -> bool:
     expected = network.forward_features(sample := interpolate(blots, size, mode="bicubic"))
     ends = [tap + 1 for tap in taps] or [len(plain)]
     groups = (plain[start:end] for start, end in pairwise([0, *ends]))
-    network.blocks = nn.Sequential(*(Int8Blocks(group, expected.shape[1]) for group in groups))
+    tokens = expected.shape[1]
+    network.blocks = nn.Sequential(*(Int8Blocks(group, tokens, callers) for group in groups))
     if not cosine_similarity(network.forward_features(sample), expected, -1).mean() > FAITHFUL:
         network.blocks = plain
     return network.blocks is not plain
 
 
-def compiled(graph: Any, dtype: torch.dtype) -> Any:
-    """For as many callers at once as `thread_map` has, on all the cores."""
+def compiled(graph: Any, dtype: torch.dtype, callers: int = 0) -> Any:
+    """The cores are shared among so many `callers` at once; by default, `thread_map`'s workers."""
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
         "INFERENCE_NUM_THREADS": cores(),
-        "NUM_STREAMS": workers(),
+        "NUM_STREAMS": callers or workers(),
         "ENABLE_CPU_PINNING": False,  # another program may be on that core
     }
     return openvino.compile_model(graph, "CPU", settings)
@@ -66,7 +67,7 @@ def compiled(graph: Any, dtype: torch.dtype) -> Any:
 class Int8Blocks(nn.Module):
     """Stands in for some blocks of a timm transformer. Several threads may call it at once."""
 
-    def __init__(self, blocks: Any, tokens: int) -> None:
+    def __init__(self, blocks: Any, tokens: int, callers: int) -> None:
         super().__init__()
         rotation = _rotation(blocks[0].attn.qkv.in_features)
         given = ops.parameter([1, tokens, len(rotation)], np.float32)
@@ -78,7 +79,7 @@ class Int8Blocks(nn.Module):
             hidden = ops.gelu(layers.read(x, block.norm2, mlp.fc1), "erf")
             x = ops.add(layers.write(hidden, mlp.fc2, block.ls2, LOW), x)
         graph = openvino.Model([ops.matmul(x, _constant(rotation), False, True)], [given])
-        self._model = compiled(graph, compute_dtype(rotation.device))
+        self._model = compiled(graph, compute_dtype(rotation.device), callers)
         self._idle: list[Any] = []  # requests, each with its own buffers
 
     def forward(self, tokens: Tensor) -> Tensor:
