@@ -9,6 +9,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from sparsesurg.kernels.following import fast_dis
 from sparsesurg.study.container import INSTANT
 
 SIDE = 128  # pixels of the square on which flow is measured
@@ -35,8 +36,7 @@ def frame_grid(squares: Sequence[np.ndarray], times: np.ndarray) -> np.ndarray:
     search optical flow.
     """
     greys = [cv2.cvtColor(square, cv2.COLOR_RGB2GRAY) for square in squares]
-    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    dis.setFinestScale(1)
+    dis = fast_dis()
     speeds = np.zeros((CELLS, CELLS, DIRECTIONS), np.float32)
     for before, after in pairwise(greys):
         flow = dis.calc(before, after, None)

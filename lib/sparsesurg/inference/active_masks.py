@@ -6,13 +6,14 @@ from functools import cache
 from itertools import islice
 from threading import Lock
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from sparsesurg.inference.model import Model
 from sparsesurg.inference.result import Result
-from sparsesurg.kernels.following import nudge
+from sparsesurg.kernels.following import warp_mask
 from sparsesurg.methods.instruments.segmenter import ToolSegmenter
 from sparsesurg.migrations.probed_masks import InstrumentSegmenter
 from sparsesurg.models.sam import Redrawer
@@ -20,7 +21,6 @@ from sparsesurg.pipeline.clips import VideoClip, video_clips
 from sparsesurg.pipeline.features import Features
 from sparsesurg.pipeline.saved import SavedModel
 from sparsesurg.speed.threads import thread_map
-from sparsesurg.study.border import resize
 from sparsesurg.study.video import Video
 
 Segmenter = ToolSegmenter | InstrumentSegmenter
@@ -110,8 +110,16 @@ class ActiveMasksModel(Model):
 def _carried(work: tuple[Numbered, list[Numbered]]) -> list[Numbered]:
     """From a key's mask, those of the pictures around it, among which is its own."""
     (key, mask), pictures = work
-    small = {frame: resize(picture, FLOW_SIDE, FLOW_SIDE) for frame, picture in pictures}
+    small = {frame: _small_grey(picture) for frame, picture in pictures}
     return [
-        (frame, mask if frame == key else nudge(mask, small[key], picture))
+        (frame, mask if frame == key else warp_mask(mask, small[key], picture))
         for frame, picture in small.items()
     ]
+
+
+def _small_grey(picture: np.ndarray) -> np.ndarray:
+    """Halving and then interpolating is several times as quick as averaging over areas."""
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    while min(grey.shape) >= 2 * FLOW_SIDE:
+        grey = cv2.pyrDown(grey)
+    return cv2.resize(grey, (FLOW_SIDE, FLOW_SIDE))

@@ -22,12 +22,18 @@ def follow_flow(mask: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[np
         yield pull(mask, to_first)
 
 
-def nudge(mask: np.ndarray, its_picture: np.ndarray, picture: np.ndarray) -> np.ndarray:
-    """The mask of a picture a frame or two away, where refining the flow would gain nothing."""
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+def warp_mask(mask: np.ndarray, its_grey: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """The mask of a grey picture a frame or two away, where refining the flow gains nothing."""
+    solver = fast_dis()
     solver.setVariationalRefinementIterations(0)
-    greys = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (picture, its_picture))
-    return pull(mask, solver.calc(*greys, None))
+    return pull(mask, solver.calc(grey, its_grey, None))
+
+
+def fast_dis() -> cv2.DISOpticalFlow:
+    """A dense inverse search with few patches, which goes down to half the picture's size."""
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    solver.setFinestScale(1)
+    return solver
 
 
 def pull(mask: np.ndarray, flow: np.ndarray) -> np.ndarray:

@@ -127,7 +127,8 @@ def png(ids: np.ndarray) -> bytes:
         (note := PngImagePlugin.PngInfo()).add_text("Description", OF_IDS)
         Image.fromarray(ids.astype(np.uint8)).save(file := io.BytesIO(), "PNG", pnginfo=note)
         return file.getvalue()
-    return cv2.imencode(".png", ids.astype(np.uint8))[1].tobytes()
+    unfiltered = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE  # quicker, and smaller
+    return cv2.imencode(".png", ids.astype(np.uint8), unfiltered)[1].tobytes()
 
 
 def read_mask(study: Study, video: Video, path: Path) -> np.ndarray:
