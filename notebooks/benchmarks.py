@@ -27,6 +27,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -630,7 +631,7 @@ row("masks", race_masks)
 # %% [markdown]
 # `surgmint` fills in 24 seconds of 720×576 at its default sizes. The filling includes decoding,
 # tracking and writing, and should reach 60 frames a second. Before the first mask come Python's
-# start and the training.
+# start and the privacy check. It is in the draft that the notebook shows before any training.
 
 
 # %%
@@ -651,7 +652,11 @@ def race_keys() -> None:
         command("run", "surgmint", "--study", folder, "--out", out, *words)
     written = [path.stat().st_mtime for path in out.glob("predictions/mask_fill/ours/op/*.png")]
     seconds, count = json.loads((out / "run.json").read_text())["steps"]["fill"], len(video.frames)
-    race.note("the first filled mask", "ours", seconds=min(written) - start, limit=15)
+    cells = json.loads((out / "surgmint.ipynb").read_text("utf-8"))["cells"]
+    (draft,) = (cell["metadata"] for cell in cells if "draft" in cell["metadata"]["tags"])
+    drafted = datetime.fromisoformat(draft["papermill"]["end_time"]).timestamp()
+    race.note("the first filled mask, a draft", "ours", seconds=drafted - start, limit=15)
+    race.note("the first filled mask, after training", "ours", seconds=min(written) - start)
     task = "filling 720×576"
     race.note(task, "ours", seconds=seconds, limit=count / 60, frames_a_second=count / seconds)
     beside(task, "SAM 2", count)

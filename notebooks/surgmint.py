@@ -195,6 +195,16 @@ optical_flow = load_flow(settings.flow, run.device)
 show(moving_square("Equation 1 on a toy", partial(toy_warp, optical_flow), run.device))
 
 # %% [markdown]
+# Equation 1 needs no training, so here is a draft on the study's own frames. If the warped masks
+# lie beside their tools even next to a key, check the masks' frame numbers before training.
+
+# %% tags=["draft"]
+warp_nearest = partial(warp_key, optical_flow)
+drafts = {"copy": copy_nearest, "warp": as_fill(filling, lambda *inputs: warp_nearest(*inputs)[0])}
+for video in filling.videos:
+    show(previews.filled_masks(filling, video, drafts, warp_nearest))
+
+# %% [markdown]
 # ### A segmenter for what the flow misses
 #
 # A small feature pyramid network (FPN) predicts class probabilities $S$ from the picture alone. It
@@ -295,7 +305,7 @@ def paper_branches(fpn: FPN, flow: Flow, min_trust: float) -> dict[str, Callable
 # $$\frac{c + 0.01}{d} \left( c \, W + (1 - c) \, S + \frac{c}{2} (S - \text{warp} \, S_\text{key})
 #   \right), \qquad c = \exp(-16 e^2). \qquad (4)$$
 #
-# Of three consecutive frames that look alike, only the middle one is fused, and the flow carries
+# Of five consecutive frames that look alike, only the middle one is fused, and the flow carries
 # its mask to the others.
 #
 # On the toy, compare the two confidences at the square's edges. A wrong flow can agree with its own
@@ -344,7 +354,7 @@ for patient, videos in progress(filling.by_patient().items(), "fill", hidden=not
         run.lap("train ours")
     for video in videos:
         hidden_masks += filling.fill(video, fills)
-        show(previews.filled_masks(filling, video, fills, partial(warp_key, optical_flow)))
+        show(previews.filled_masks(filling, video, fills, warp_nearest))
 show(previews.fill_by_distance(filling, hidden_masks))
 filling.add_scores(hidden_masks)
 

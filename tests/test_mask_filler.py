@@ -7,9 +7,10 @@ import torch
 from safetensors.torch import save_file
 
 from sparsesurg.kernels.warp import blur
+from sparsesurg.methods.fusion import neighbours
 from sparsesurg.methods.mask_filler import MaskFiller
 from sparsesurg.methods.sam_filler import track_tools
-from sparsesurg.models.flow import load_flow
+from sparsesurg.models.flow import dis_flow, load_flow
 from sparsesurg.speed.threads import thread_map
 from sparsesurg.study.intervals import KeyFrame, intervals, read_intervals
 
@@ -104,3 +105,12 @@ def test_sam_tracks_the_nearest_keys_tools_and_copies_its_tissue():
     (interval,) = intervals(keys, [(n, picture) for n in (1, 2, 3)])
     filled = np.concatenate(track_tools(Shifter(), (3,), interval))
     assert filled.tolist() == [[0, 3, 1, 2, 2], [0, 1, 3, 2, 2], [1, 1, 2, 2, 2]]
+
+
+def test_frames_take_the_mask_of_their_groups_middle_unless_they_look_different():
+    texture = torch.rand(1, 3, 12, 16, generator=torch.Generator().manual_seed(0))
+    pictures = torch.nn.functional.interpolate(255 * texture, (96, 128), mode="bilinear")
+    pictures = pictures.repeat(8, 1, 1, 1)
+    pictures[4, :, 20:60, 20:60] = 0
+    carried = neighbours([0, 1, 2, 3, 4, 5, 6, 9], pictures, dis_flow)
+    assert {row: middle for row, (middle, _) in carried.items()} == {0: 2, 1: 2, 3: 2, 5: 6}

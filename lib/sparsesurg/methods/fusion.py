@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from sparsesurg.models.flow import Flow
 from sparsesurg.models.layers import resized
 
 SPECK_AREA, SPECK_SUPPORT = 0.001, 0.6  # a smaller piece of a tool needs this much of the warps
+GROUP = 5  # consecutive frames that may share the mask of the middle one
 MOST_UNLIKE = 0.002  # of a picture, if it is to take its neighbour's mask
 
 
@@ -77,12 +79,13 @@ def neighbours(
 ) -> dict[int, tuple[int, np.ndarray]]:
     """For each row that can take a neighbour's mask: that one's row, and the (h, w, 2) flow to it.
 
-    Of three consecutive frames, the outer ones can, if the flow explains how they differ.
+    In a `GROUP`, all but the middle one can, if the flow explains how they differ from it.
     """
     pairs = []
     for run in np.split(np.arange(len(frames)), np.flatnonzero(np.diff(frames) > 1) + 1):
-        for middle in run[1::3]:
-            pairs += [(i, middle) for i in (middle - 1, middle + 1) if i in run]
+        for group in batched(run.tolist(), GROUP, strict=False):
+            middle = group[len(group) // 2]
+            pairs += [(i, middle) for i in group if i != middle]
     if not pairs:
         return {}
     outer, middles = np.transpose(pairs).tolist()

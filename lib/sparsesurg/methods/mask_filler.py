@@ -87,7 +87,7 @@ class MaskFiller(Method):
     def predict(self, interval: Interval, flow: Flow = dis_flow) -> list[np.ndarray]:
         """Each target's class ids, at the size of the keys' masks. Threads may share a filler.
 
-        Of three consecutive frames that look alike, only the middle one is fused.
+        Of five consecutive frames that look alike, only the middle one is fused.
         """
         keys, count = interval.keys, len(interval.frames)
         pictures = self._pixels([*interval.pictures, *(key.picture for key in keys)])
